@@ -1,0 +1,140 @@
+"""What every bundle's cohort shares: cases made from the rows of a manifest."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..io import Table, read_table
+from .manifest import Manifest, Row
+
+DESCRIPTION = "cohort_description"
+SOURCE_PATIENT = "source_patient_id"
+SHARED_COLUMNS = ("patient_id", "split", "fold", "series_uid", SOURCE_PATIENT, DESCRIPTION)
+
+
+@dataclass(frozen=True)
+class Source:
+    """An image that a row names, with the point in it if there is one."""
+
+    path: Path
+    center_lps_mm: tuple[float, ...] | None = None
+    series_uid: str | None = None
+    row: int = field(default=0, repr=False, compare=False)
+
+    @classmethod
+    def at_point(cls, row: Row, column: str = "image") -> "Source | None":
+        path, center = row.path(column), [row.decimal(axis) for axis in "xyz"]
+        known = tuple(value for value in center if value is not None)
+        if path is None or len(known) < 3:
+            return None
+        return cls(path, known, row.text("series_uid") or None, row.number)
+
+
+@dataclass
+class Case:
+    """One thing to predict. ``inputs`` go to the preprocessing; a missing label is NaN."""
+
+    id: str
+    rows: list[Row]
+    inputs: dict[str, Any]
+    labels: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def patient_id(self) -> str:
+        """The person, by whom cohorts are split and intervals are drawn."""
+        return self.rows[0].text(SOURCE_PATIENT) or self.rows[0].text("patient_id") or self.id
+
+    @property
+    def faults(self) -> list[str]:
+        return [fault for row in self.rows for fault in row.faults]
+
+    def sources(self) -> Iterator[Source]:
+        for value in self.inputs.values():
+            yield from (item for item in (value if isinstance(value, list) else [value]) if isinstance(item, Source))
+
+
+class Cohort(ABC):
+    """How one bundle reads a manifest.
+
+    Attributes:
+        id_column: names a case in the manifest and in predictions.csv.
+        required: the input columns.
+        optional: input columns that may be absent.
+        label_columns: at least one is needed to train or evaluate.
+        numeric: the columns that hold numbers.
+        classes: the strata that the main prediction tells apart.
+    """
+
+    id_column = "id"
+    required: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    label_columns: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ("x", "y", "z")
+    classes: tuple[str, ...] = ()
+
+    def read(self, source: Path | Iterable[Mapping[str, Any]], *, labelled: bool) -> list[Case]:
+        """The cases of a manifest file, or of dicts whose paths are relative to the working directory."""
+        labels = self.label_columns if labelled else ()
+        wanted = {self.id_column, *self.required, *self.optional, *labels, *SHARED_COLUMNS}
+        if isinstance(source, Path):
+            table, folder, name = read_table(source, wanted), source.parent, str(source)
+            if not table.rows and table.columns:
+                raise InputError(f"{name} has a header and no rows")
+        else:
+            table, folder, name = Table.from_records(source, wanted), Path(), "the input"
+            if not table.rows:
+                return []
+        needed = dict.fromkeys((self.id_column, *["patient_id"] * labelled, *self.required))
+        missing = [column for column in needed if column not in table.columns]
+        if labels and not set(labels) & set(table.columns):
+            missing.append(" or ".join(labels))
+        if missing:
+            raise InputError(f"{name} has no column {', '.join(missing)}; wanted {', '.join([*needed, *labels])}")
+        return self.cases(Manifest(table, folder, self.numeric).rows(), labelled=labelled)
+
+    def cases(self, rows: list[Row], *, labelled: bool) -> list[Case]:
+        """One case a row, each with an id of its own."""
+        cases = [self.case(row.identifier(self.id_column), [row], labelled=labelled) for row in rows]
+        by_id: dict[str, list[Row]] = {}
+        for case, row in zip(cases, rows, strict=True):
+            by_id.setdefault(case.id, []).append(row)
+            if labelled:
+                row.identifier("patient_id")
+        for name, twins in by_id.items():
+            for row in twins if name and len(twins) > 1 else ():
+                row.fault(f"duplicate id {name!r}, also in row {twins[row is twins[0]].number}")
+        return cases
+
+    @abstractmethod
+    def case(self, name: str, rows: list[Row], *, labelled: bool) -> Case:
+        """Read one case's inputs and labels, noting faults on its rows."""
+
+    @abstractmethod
+    def stratum(self, case: Case) -> str:
+        """The class that splits keep balanced."""
+
+    def facts(self, case: Case, arrays: Mapping[str, Any]) -> dict[str, float]:
+        """The numbers about a case that a baseline without a network may be fitted on."""
+        return dict(case.labels)
+
+    def require_classes(self, parts: Mapping[str, list[Case]]) -> None:
+        """Refuse a split in which a part lacks a class, since its scores would mean nothing."""
+        counts = {name: Counter(map(self.stratum, cases)) for name, cases in parts.items() if cases}
+        for wanted in self.classes:
+            if lacking := [name for name, count in counts.items() if not count[wanted]]:
+                raise InputError(
+                    f"{wanted} is too rare to split: the cohort has {sum(c[wanted] for c in counts.values())} "
+                    f"such cases, and none in the {' or '.join(lacking)} part. Add cases or use fewer folds."
+                )
+
+
+def describe(cases: list[Case]) -> str:
+    """A cohort in a few words, without any patient's details. Simulated data always comes first."""
+    stated = {row.text(DESCRIPTION) for case in cases for row in case.rows} - {""}
+    ordered = sorted(stated, key=lambda text: (not text.lower().startswith("simulated"), text))
+    patients = len({case.patient_id for case in cases})
+    return f"{'; '.join(ordered[:3]) or 'own cohort'} ({len(cases)} cases, {patients} patients)"

@@ -1,0 +1,109 @@
+"""Preprocessed cases, and batches of them."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import Dataset
+
+from ..errors import InputError
+from .cache import Arrays, CropCache, Transform
+from .cohort import Case
+
+Batch = dict[str, Any]
+
+
+class RowFaults(InputError):
+    """What a transform raises: all that is wrong with one case, by the manifest's row numbers."""
+
+    def __init__(self, by_row: Sequence[tuple[int, str]]) -> None:
+        super().__init__("; ".join(f"row {row}: {text}" for row, text in by_row))
+        self.by_row = by_row
+
+
+class CaseStore:
+    """Preprocess each case once. The first ``memory_mb`` stay in memory, the rest in the disk cache."""
+
+    def __init__(self, transform: Transform, *, cached: bool, memory_mb: int = 2000) -> None:
+        self._make = CropCache(transform) if cached else lambda case: transform(dict(case.inputs))
+        self._kept: dict[str, Arrays] = {}
+        self._room = memory_mb * 10**6
+
+    def __getitem__(self, case: Case) -> Arrays:
+        if case.id in self._kept:
+            return self._kept[case.id]
+        arrays = self._make(case)
+        if (size := sum(array.nbytes for array in arrays.values())) <= self._room:
+            self._kept[case.id] = arrays
+            self._room -= size
+        return arrays
+
+    def check(self, case: Case) -> str | None:
+        """Read the case's images and note faults on its rows. Gives a digest of the pixels if all is well."""
+        if case.faults and not any(case.sources()):
+            return None
+        try:
+            image = self[case]["image"]
+        except (InputError, RuntimeError) as error:
+            cause = error if isinstance(error, InputError) else error.__cause__  # Compose wraps errors.
+            if not isinstance(cause, InputError):
+                raise
+            rows = {row.number: row for row in case.rows}
+            for number, text in getattr(cause, "by_row", [(case.rows[0].number, str(cause))]):
+                rows[number].fault(text)
+            return None
+        return None if case.faults else hashlib.sha256(image.tobytes()).hexdigest()[:16]
+
+
+class CaseDataset(Dataset[Batch]):
+    """Each case's arrays with its labels. The engine fills it: users' text never passes through a config."""
+
+    def __init__(self) -> None:
+        self.data: Sequence[Case] = []
+
+    def fill(self, cases: Sequence[Case], store: CaseStore) -> None:
+        self.data, self._store = cases, store
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __getitem__(self, index: int) -> Batch:
+        case = self.data[index]
+        return {**case.labels, **self._store[case]}
+
+
+def collate(items: Sequence[Batch]) -> Batch:
+    """Stack cases, padding arrays of different lengths with zeros. Text stays a list."""
+    batch: Batch = {}
+    for name, first in items[0].items():
+        values = [item[name] for item in items]
+        if isinstance(first, np.ndarray) and first.ndim:
+            batch[name] = pad_sequence([torch.from_numpy(value) for value in values], batch_first=True)
+        elif isinstance(first, str):
+            batch[name] = values
+        else:
+            batch[name] = torch.from_numpy(np.array(values, np.float32))
+    return batch
+
+
+class Batches:
+    """A data loader without workers, since cases are small and augmentation runs on whole batches.
+
+    Shuffled batches are of nearly equal size, so that none is left with a single case.
+    """
+
+    def __init__(self, dataset: CaseDataset, *, batch_size: int, shuffle: bool = False) -> None:
+        self.dataset, self.batch_size, self.shuffle = dataset, batch_size, shuffle
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.dataset) / self.batch_size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        count = len(self.dataset)
+        groups = torch.randperm(count).tensor_split(len(self)) if self.shuffle else torch.arange(count).split(self.batch_size)
+        for group in groups:
+            yield collate([self.dataset[index] for index in group.tolist()])

@@ -1,0 +1,9 @@
+"""Importers of public data sets, and simulators. Each writes manifest.csv into a folder, last of all."""
+
+from collections.abc import Callable
+
+from .growth import lidc_growth, simulate_growth
+
+# By the names that `clinical-bundles prepare` takes. Importers take a source and a folder, simulators a folder.
+IMPORTERS: dict[str, Callable[..., None]] = {"lidc-growth": lidc_growth}
+SIMULATORS: dict[str, Callable[..., None]] = {"simulated-growth": simulate_growth}

@@ -1,0 +1,27 @@
+"""A thin layer on MONAI's trainer and evaluator. It knows no bundle's name and no network."""
+
+from .batches import MixedPrecision, PrepareBatch, pick_device
+from .cohorts import CheckedCohort
+from .handlers import ClipGradients, WarmupCosine
+from .predictor import Predictor
+from .recipe import Recipe
+from .run_folder import RunFolder
+from .training import train
+from .workflows import bundle_root, run_evaluation, run_inference, run_training
+
+__all__ = [
+    "CheckedCohort",
+    "ClipGradients",
+    "MixedPrecision",
+    "Predictor",
+    "PrepareBatch",
+    "Recipe",
+    "RunFolder",
+    "WarmupCosine",
+    "bundle_root",
+    "pick_device",
+    "run_evaluation",
+    "run_inference",
+    "run_training",
+    "train",
+]

@@ -1,0 +1,49 @@
+"""What MONAI's trainer and evaluator need to feed our batches to a network."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from monai.inferers import Inferer
+
+from ..data import Batch
+from ..errors import InputError
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    """The named device; "auto" is CUDA where there is one."""
+    try:
+        device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    except RuntimeError:
+        raise InputError(f"device is {name!r}; wanted auto, cpu, cuda or cuda:N") from None
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"device is {name}, but this PyTorch finds no such GPU")
+    return device
+
+
+class PrepareBatch:
+    """Move a batch to the device, augment it, and pass ``inputs`` to the network. The loss gets the batch."""
+
+    def __init__(self, *, inputs: Sequence[str], augmentation: Callable[[Batch], Batch] | None = None) -> None:
+        self.inputs, self.augmentation = inputs, augmentation
+
+    def __call__(self, batch: Batch, device: torch.device, non_blocking: bool = False) -> tuple[Any, ...]:
+        batch = {
+            name: value.to(device, non_blocking=non_blocking) if isinstance(value, torch.Tensor) else value
+            for name, value in batch.items()
+        }
+        if self.augmentation is not None:
+            batch = self.augmentation(batch)
+        return batch[self.inputs[0]], batch, (), {name: batch[name] for name in self.inputs[1:]}
+
+
+class MixedPrecision(Inferer):
+    """Train in bfloat16 on a CPU that has instructions for it. On CUDA the trainer's ``amp`` does this job."""
+
+    def __init__(self, *, enabled: bool = True) -> None:
+        found = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+        self.enabled = enabled and bool(found.get("avx512_bf16") or found.get("amx_bf16"))
+
+    def __call__(self, inputs: torch.Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.enabled and inputs.device.type == "cpu"):
+            return network(inputs, *args, **kwargs)

@@ -1,0 +1,55 @@
+"""Read a labelled cohort whole, so that all its faults are known before any work starts."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from tqdm import tqdm
+
+from ..data import Case, CaseStore, describe
+from ..errors import InputError, fault_list
+from .recipe import Recipe
+
+
+@dataclass
+class CheckedCohort:
+    """Cases without faults, their preprocessed arrays, and a digest of each one's pixels by its id."""
+
+    cases: list[Case]
+    store: CaseStore
+    digests: dict[str, str]
+
+    @classmethod
+    def read(cls, recipe: Recipe, manifest: Path, *, quiet: bool = False) -> "CheckedCohort":
+        cases = recipe["cohort"].read(manifest, labelled=True)
+        store = CaseStore(recipe["preprocessing"], cached=True)
+        progress = tqdm(cases, "Reading", unit="case", leave=False, disable=quiet or None)
+        digests = {case.id: found for case in progress if (found := store.check(case))}
+        if splits := recipe.get("splits"):
+            splits.note_faults(cases, digests)
+        rows = sorted((row for case in cases for row in case.rows), key=lambda row: row.number)
+        if faults := [fault for row in rows for fault in row.faults]:
+            raise InputError(f"{manifest} has {fault_list(faults)}")
+        return cls(cases, store, digests)
+
+    def split(self, recipe: Recipe) -> dict[str, list[Case]]:
+        parts = recipe["splits"].assign(self.cases, recipe["cohort"].stratum, self.digests)
+        recipe["cohort"].require_classes(parts)
+        return parts
+
+    def fingerprint(self) -> str:
+        """Changes with any label or network input, but not with where the files are or the rows' order."""
+        content = hashlib.sha256()
+        for case in sorted(self.cases, key=lambda case: case.id):
+            content.update(repr((case.id, case.patient_id, case.labels)).encode())
+            for array in self.store[case].values():
+                content.update(array.tobytes())
+        return content.hexdigest()
+
+    def summary(self, recipe: Recipe, parts: dict[str, list[Case]]) -> str:
+        lines = [f"Cohort: {describe(self.cases)}"]
+        for name, cases in parts.items():
+            counts = sorted(Counter(map(recipe["cohort"].stratum, cases)).items())
+            lines += [f"  {name}: {len(cases)} ({', '.join(f'{n} {kind}' for kind, n in counts)})"] * bool(cases)
+        return "\n".join(lines)

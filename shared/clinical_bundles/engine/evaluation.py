@@ -1,0 +1,63 @@
+"""Score labelled cases into predictions.csv, metrics.json and report.html."""
+
+from pathlib import Path
+from typing import Any
+
+from ..data import Case, describe
+from ..io import write_json, write_table
+from ..metrics import patients_of, with_intervals
+from ..reporting import CaseView, Evidence, headline, write_report
+from .cohorts import CheckedCohort
+from .model import Model, with_truth
+from .predictor import Predictor
+from .run_folder import RunFolder, marks_of, output_folder
+
+
+def evaluate(predictor: Predictor, manifest: Path, output_dir: Path | None) -> None:
+    cohort = CheckedCohort.read(predictor.recipe, manifest)
+    folder = output_folder(output_dir, f"{predictor.recipe.meta['name']}-evaluation")
+    metrics, notes = write_evaluation(predictor.model, predictor.run, cohort, cohort.cases, folder)
+    print("\n".join([*notes, headline(predictor.recipe["scores"], metrics), f"Report: {folder / 'report.html'}"]))
+
+
+def write_evaluation(
+    model: Model, run: RunFolder, cohort: CheckedCohort, cases: list[Case], folder: Path
+) -> tuple[dict[str, float], list[str]]:
+    """Predict every case, and score those that the model never met. Gives the scores and any warnings."""
+    recipe, record, seen = model.recipe, run.record(), run.seen()
+    cases = sorted(cases, key=lambda case: case.id)
+    rows = with_truth(recipe, cases, model.predict(cases, cohort.store))
+    for case, row in zip(cases, rows, strict=True):
+        met = int(bool(marks_of(case, cohort.digests) & seen))
+        row |= {"seen_in_training": met, "trained_on": record["trained_on"], "error": ""}
+    write_table(folder / "predictions.csv", rows)
+
+    fresh = [at for at, row in enumerate(rows) if not row["seen_in_training"]]
+    scored = fresh or list(range(len(rows)))
+    kept = [rows[at] for at in scored]
+    metrics: dict[str, Any] = with_intervals(recipe["scores"], kept)
+    notes = []
+    if len(fresh) < len(rows):
+        notes.append(
+            f"{len(rows) - len(fresh)} of {len(rows)} cases share a patient id or an image with the cases that "
+            "this model was trained or chosen on. "
+            + (
+                "They are left out of the scores."
+                if fresh
+                else "So these scores say nothing about new patients, and their names start with seen_."
+            )
+        )
+    if not fresh:
+        metrics = {f"seen_{name}": value for name, value in metrics.items()}
+    metrics |= {"cases": len(kept), "patients": len(set(patients_of(kept))), "cases_seen_in_training": len(rows) - len(fresh)}
+    write_json(folder / "metrics.json", metrics)
+
+    def view(at: int) -> CaseView:
+        case = cases[scored[at]]
+        return CaseView(case, kept[at], cohort.store[case], model.arguments(case, cohort.store))
+
+    model.network.eval()
+    evidence = Evidence(kept, recipe["scores"], model.network, record, view)
+    evaluated_on = describe([cases[at] for at in scored])
+    write_report(folder / "report.html", recipe.meta, evidence, recipe["figures"], metrics, evaluated_on, notes)
+    return metrics, notes

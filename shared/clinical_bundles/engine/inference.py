@@ -1,0 +1,36 @@
+"""Predict a manifest into a folder."""
+
+import re
+from pathlib import Path
+
+from ..data import Case, CaseStore
+from ..io import write_table
+from ..reporting import CaseView, save_picture
+from .model import Prediction
+from .predictor import Predictor
+from .run_folder import digest, output_folder
+
+
+def file_name(case_id: str) -> str:
+    """The id if it is a safe name on every system; otherwise made safe, and unique with a digest."""
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", case_id)[:80]
+    return safe if safe == case_id else f"{safe}-{digest(case_id)[:8]}"
+
+
+def infer(predictor: Predictor, manifest: Path, output_dir: Path | None) -> list[str]:
+    """Write predictions.csv, and with ``pictures`` one picture a case. Gives the errors of the bad cases."""
+    recipe = predictor.recipe
+    cases = recipe["cohort"].read(manifest, labelled=False)
+    folder = output_folder(output_dir, f"{recipe.meta['name']}-inference")
+
+    def draw(case: Case, store: CaseStore, values: Prediction) -> None:
+        view = CaseView(case, values, store[case], predictor.model.arguments(case, store))
+        path = folder / "pictures" / f"{file_name(case.id)}.png"
+        save_picture(path, recipe["picture"], view, predictor.model.network, predictor.trained_on)
+
+    rows = predictor.predict_cases(cases, draw if recipe.get("pictures") else None)
+    write_table(folder / "predictions.csv", rows)
+    errors = [row["error"] for row in rows if row["error"]]
+    print(f"Predicted {len(rows) - len(errors)} of {len(rows)} cases: {folder / 'predictions.csv'}")
+    print(f"The model was trained on: {predictor.trained_on}")
+    return errors

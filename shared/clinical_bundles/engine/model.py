@@ -1,0 +1,60 @@
+"""A recipe's network behind MONAI's evaluator: the one way from cases to predictions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ignite.engine import Events
+
+from ..data import Batch, Case, CaseStore, collate
+from .recipe import Recipe
+
+Prediction = dict[str, Any]
+DECIMALS = 6
+
+
+def rounded(values: Prediction) -> Prediction:
+    """As predictions.csv holds them, so that scores recomputed from the file are the same."""
+    return {
+        name: (round(value, DECIMALS) if value == value else None) if isinstance(value, float) else value
+        for name, value in values.items()
+    }
+
+
+def with_truth(recipe: Recipe, cases: Sequence[Case], predictions: Sequence[Prediction]) -> list[Prediction]:
+    """The rows of an evaluation: who, what was predicted, and each label as ``true_<column>``."""
+    rows = []
+    for case, values in zip(cases, predictions, strict=True):
+        who = {recipe["cohort"].id_column: case.id, "patient_id": case.rows[0].text("patient_id")}
+        if case.patient_id != who["patient_id"]:
+            who["source_patient_id"] = case.patient_id
+        rows.append(who | rounded(values | {f"true_{name}": value for name, value in case.labels.items()}))
+    return rows
+
+
+class Model:
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.network, self._evaluator = recipe, recipe["network"], recipe["evaluator"]
+        self._evaluator.logger.disabled = True
+
+    def run(self, cases: Sequence[Case], store: CaseStore, take: Callable[[Any, Batch], Any]) -> None:
+        """Call ``take`` with the network's output and the batch, for each batch of the cases in order."""
+        if not cases:
+            return
+        evaluator = self._evaluator
+        evaluator.data_loader.dataset.fill(cases, store)
+        evaluator.state.epoch_length = len(evaluator.data_loader)
+        with evaluator.add_event_handler(
+            Events.ITERATION_COMPLETED, lambda: take(evaluator.state.output["pred"], evaluator.state.output["label"])
+        ):
+            evaluator.run()
+
+    def predict(self, cases: Sequence[Case], store: CaseStore) -> list[Prediction]:
+        rows: list[Prediction] = []
+        self.run(cases, store, lambda output, _: rows.extend(map(rounded, self.recipe["postprocessing"](output))))
+        return rows
+
+    def arguments(self, case: Case, store: CaseStore) -> Batch:
+        """One case as the network's keyword arguments, for figures that look inside it."""
+        prepare = self._evaluator.prepare_batch
+        batch = prepare(collate([store[case]]), self._evaluator.state.device)[1]
+        return {name: batch[name] for name in prepare.inputs}

@@ -1,0 +1,70 @@
+"""Catch the mistakes in overrides and overlays that MONAI would pass over in silence."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from pydoc import locate
+from typing import Any
+
+from ..errors import InputError, suggestion
+from .recipe import META, PATHS, references
+
+# Ids that MONAI itself reads or adds.
+MONAI_IDS = {"imports", "initialize", "finalize", "save_execute_config", META}
+AT_LEAST = {"epochs": 1, "batch_size": 1, "val_interval": 1, "seed": 0, "split_seed": 0, "learning_rate": 1e-12, "patients": 1, "copies": 1}
+
+
+def checked(config: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
+    """``config`` with "true" and "false" as booleans, if it holds nothing that ``base`` would ignore."""
+    used = {*base, *MONAI_IDS, *references(dict(config))}
+    settings = [name for name, value in base.items() if not isinstance(value, dict)]
+    for name in config:
+        if name not in used:
+            raise InputError(f"there is no setting {name}. {suggestion(name, settings)}")
+    for name in set(references({key: value for key, value in config.items() if key not in PATHS})) - {*config}:
+        raise InputError(f"the config refers to @{name}, which it does not define. {suggestion(name, config)}")
+    _check_arguments({name: value for name, value in config.items() if name != META})
+    return {name: _typed(name, value, base.get(name)) for name, value in config.items()}
+
+
+def checked_options(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """The same for the keyword-only options of a function."""
+    parameters = inspect.signature(function).parameters.values()
+    return checked(options, {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY})
+
+
+def _typed(name: str, value: Any, default: Any) -> Any:
+    if name in PATHS or name == "fold" or (isinstance(value, str) and value[:1] in ("$", "@")):
+        return value
+    if isinstance(default, bool) or name == "amp":
+        if str(value).lower() not in ("true", "false", "1", "0"):
+            raise InputError(f"{name} is {value!r}; wanted true or false")
+        return str(value).lower() in ("true", "1")
+    if isinstance(default, int | float):
+        if isinstance(value, bool) or not isinstance(value, int | type(default)):
+            raise InputError(f"{name} is {value!r}; wanted a {'whole ' * isinstance(default, int)}number")
+        if value < AT_LEAST.get(name, value):
+            raise InputError(f"{name} is {value}; wanted {AT_LEAST[name]} or more")
+    if isinstance(default, list) and not isinstance(value, list):
+        return list(value) if isinstance(value, tuple) else [value]
+    return value
+
+
+def _check_arguments(config: Any) -> None:
+    if isinstance(config, list):
+        for item in config:
+            _check_arguments(item)
+    elif isinstance(config, dict):
+        _check_arguments(list(config.values()))
+        target = config.get("_target_")
+        # MONAI finds its own classes by their bare names.
+        if not isinstance(target, str) or "." not in target or config.get("_disabled_"):
+            return
+        if not callable(found := locate(target)):
+            raise InputError(f"the _target_ {target} cannot be imported")
+        parameters = inspect.signature(found).parameters
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+            for name, value in config.items():
+                if name not in parameters and not name.startswith("_"):
+                    raise InputError(f"{target} has no setting {name}. {suggestion(name, parameters)}")
+                if name in parameters and isinstance(parameters[name].default, bool):
+                    config[name] = _typed(name, value, parameters[name].default)

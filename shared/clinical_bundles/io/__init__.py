@@ -1,0 +1,23 @@
+"""Read images and tables as users save them, and write files that are whole or absent."""
+
+from .atomic import atomic_write, new_folder, write_json, write_text
+from .open import image_files, open_volume, signature
+from .tables import Table, read_results, read_table, write_table
+from .volume import Volume
+from .writers import write_nifti
+
+__all__ = [
+    "Table",
+    "Volume",
+    "atomic_write",
+    "image_files",
+    "new_folder",
+    "open_volume",
+    "read_results",
+    "read_table",
+    "signature",
+    "write_json",
+    "write_nifti",
+    "write_table",
+    "write_text",
+]

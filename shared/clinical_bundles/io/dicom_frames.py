@@ -1,0 +1,119 @@
+"""One DICOM file as slices: where each lies, when it was taken, and its values."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom.pixels import apply_modality_lut, pixel_array
+from pydicom.tag import Tag
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+
+from ..errors import InputError
+from .volume import AIR_HU, check_size
+
+# Only these are read, so a patient's name or birth date cannot reach a message.
+TAGS = [
+    Tag(keyword)
+    for keyword in (
+        *("SeriesInstanceUID", "SeriesNumber", "Modality", "ImageType"),
+        *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel"),
+        *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"),
+        *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
+    )
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    path: Path
+    index: int
+    series_uid: str
+    series_number: str
+    modality: str
+    shape: tuple[int, int]
+    origin_lps_mm: np.ndarray
+    steps_lps_mm: np.ndarray
+
+
+def read_frames(path: Path) -> list[Frame]:
+    """The slices of a file, from its header. Scouts, reports and files that are not DICOM have none."""
+    with path.open("rb") as file:
+        start = file.read(132)
+        # Old archives leave out the preamble and start with group 2 or 8.
+        if start[128:] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
+            return []
+        file.seek(0)
+        try:
+            return _frames(path, pydicom.dcmread(file, stop_before_pixels=True, force=True, specific_tags=TAGS))
+        except InputError:
+            raise
+        except Exception as error:
+            if start[128:] != b"DICM":
+                return []
+            raise InputError(f"the header of {path.name} is damaged ({type(error).__name__})") from error
+
+
+def _frames(path: Path, header: pydicom.Dataset) -> list[Frame]:
+    if "Rows" not in header or header.get("SamplesPerPixel", 1) != 1:
+        return []
+    if "LOCALIZER" in (header.get("ImageType") or ()):
+        return []
+    count = int(header.get("NumberOfFrames") or 1)
+    if count > 1 and "PerFrameFunctionalGroupsSequence" not in header:
+        return []
+    check_size(max(count, 2), header.Rows, header.Columns)
+    frames = []
+    for index in range(count):
+        origin = _holder(header, index, "PlanePositionSequence").get("ImagePositionPatient")
+        axes = _holder(header, index, "PlaneOrientationSequence").get("ImageOrientationPatient")
+        spacing = _holder(header, index, "PixelMeasuresSequence").get("PixelSpacing")
+        if not (origin and axes and spacing):
+            continue
+        directions = np.array(list(axes), float).reshape(2, 3)[::-1]
+        scale = np.array(list(spacing), float) / np.linalg.norm(directions, axis=1)
+        frames.append(
+            Frame(
+                path=path,
+                index=index,
+                series_uid=str(header.get("SeriesInstanceUID", "")),
+                series_number=str(header.get("SeriesNumber") or "?"),
+                modality=str(header.get("Modality", "")),
+                shape=(header.Rows, header.Columns),
+                origin_lps_mm=np.array(list(origin), float).reshape(3),
+                steps_lps_mm=directions * scale[:, None],
+            )
+        )
+    return frames
+
+
+def _holder(header: pydicom.Dataset, index: int, macro: str) -> Any:
+    """Where a frame's attributes are: its own functional group, the shared one, or the top level."""
+    for name, item in (("PerFrameFunctionalGroupsSequence", index), ("SharedFunctionalGroupsSequence", 0)):
+        if (groups := header.get(name)) and (found := groups[item].get(macro)):
+            return found[0]
+    return header
+
+
+def decode(frames: list[Frame]) -> np.ndarray:
+    """The frames' rescaled values, ``(frames, rows, columns)``. Padding in CT becomes air."""
+    values = np.empty((len(frames), *frames[0].shape), np.float32)
+    opened, dataset = None, pydicom.Dataset()
+    for slot, frame in enumerate(frames):
+        if frame.path != opened:
+            opened, dataset = frame.path, pydicom.dcmread(frame.path, force=True)
+            if "TransferSyntaxUID" not in dataset.file_meta:
+                implicit = dataset.original_encoding[0]
+                syntax = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
+                dataset.file_meta.TransferSyntaxUID = syntax
+        stored = pixel_array(dataset, index=frame.index)
+        values[slot] = apply_modality_lut(stored, _holder(dataset, frame.index, "PixelValueTransformationSequence"))
+        if frame.modality == "CT":
+            if isinstance(padding := dataset.get("PixelPaddingValue"), int):
+                # Scanners write -2000 as 63536 and the reverse. A declared value inside the range of
+                # tissue is left alone, since real voxels have it too.
+                padded = stored == np.array(padding).astype(stored.dtype)
+                values[slot][padded & (values[slot] > 3071)] = AIR_HU
+            np.maximum(values[slot], AIR_HU, out=values[slot])
+    return values

@@ -1,0 +1,55 @@
+"""NIfTI-1 and NIfTI-2, plain or gzipped."""
+
+from pathlib import Path
+
+import nibabel
+import numpy as np
+from isal import igzip
+from nibabel.arrayproxy import ArrayProxy
+
+from ..errors import InputError
+from .volume import Volume
+
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
+
+
+def open_nifti(path: Path) -> Volume:
+    image = nibabel.load(path)
+    if not isinstance(image, nibabel.Nifti1Pair):
+        raise InputError("it is an Analyze image, which has no orientation; wanted NIfTI")
+    stored = image.dataobj
+    size = (*stored.shape, 1, 1)[:3]
+    if (count := int(np.prod(stored.shape[3:]))) > 1:
+        raise InputError(f"it holds {count} volumes (phases or channels); wanted one")
+    if stored.dtype.kind not in "iuf":
+        raise InputError("its voxels are colours or complex numbers; wanted grey values")
+    data_path = Path(image.file_map["image"].filename)
+    opener = igzip.open if data_path.suffix.lower() == ".gz" else open
+
+    def read_slices(start: int, stop: int) -> np.ndarray:
+        offset = stored.offset + int(start) * size[0] * size[1] * stored.dtype.itemsize
+        layout = ((*size[:2], int(stop - start)), stored.dtype, offset, stored.slope, stored.inter)
+        with opener(data_path, "rb") as file:
+            return np.asarray(ArrayProxy(file, layout, mmap=False)).T
+
+    return Volume.from_affine(_affine_lps(image.header, size), size, read_slices)
+
+
+def _affine_lps(header: nibabel.Nifti1Header, size: tuple[int, ...]) -> np.ndarray:
+    sform, qform = header.get_sform(coded=True)[0], header.get_qform(coded=True)[0]
+    if sform is None and qform is None:
+        raise InputError("it has no orientation (sform_code and qform_code are 0); convert it again")
+    if sform is not None and qform is not None:
+        axes = sform[:3, :3] / np.linalg.norm(sform[:3, :3], axis=0)
+        # A qform cannot hold a shear, so beside a sheared sform it is only an approximation.
+        sheared = not np.allclose(axes.T @ axes, np.eye(3), atol=1e-3)
+        corners = np.c_[np.indices((2, 2, 2)).reshape(3, -1).T * size, np.ones(8)]
+        apart = np.abs((sform - qform) @ corners.T).max()
+        if apart > 0.5 and not sheared:
+            raise InputError(
+                f"its sform and qform disagree by {apart:.0f} mm, so viewers differ on where a point is; "
+                "save it again from the program in which the points were marked"
+            )
+    scale = MILLIMETRES.get(header.get_xyzt_units()[0], 1.0)
+    return np.diag([scale, scale, scale, 1.0]) @ RAS_TO_LPS @ (qform if sform is None else sform)

@@ -1,0 +1,87 @@
+"""Pick the reader for a path, and turn its failures into messages that name the file."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from .dicom_series import open_dicom
+from .itk import data_files, open_itk
+from .nifti import open_nifti
+from .volume import Volume
+
+MAX_FILES = 50_000
+NIFTI = (".nii", ".nii.gz", ".hdr", ".img")
+ITK = (".mhd", ".mha", ".nrrd", ".nhdr")
+
+
+def open_volume(path: str | Path, *, series_uid: str | None = None) -> Volume:
+    """Open a DICOM folder or multi-frame file, a NIfTI, a MetaImage or an NRRD, reading headers only.
+
+    ``series_uid`` picks among several DICOM series in one folder.
+    """
+    path = Path(path)
+    files = image_files(path)
+    with naming(path):
+        if _is_file_of(path, NIFTI):
+            volume = open_nifti(path)
+        elif _is_file_of(path, ITK):
+            volume = open_itk(path)
+        else:
+            volume = open_dicom(files, series_uid)
+
+    def read_slices(start: int, stop: int) -> np.ndarray:
+        with naming(path):
+            return volume.read_slices(start, stop)
+
+    return replace(volume, read_slices=read_slices)
+
+
+def image_files(path: Path) -> list[Path]:
+    """Every file that the image at ``path`` may be read from."""
+    with naming(path):
+        if not path.exists():
+            raise InputError("the file or folder does not exist")
+        if path.is_dir():
+            found = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+            files = list(islice(found, MAX_FILES + 1))
+            if len(files) > MAX_FILES:
+                raise InputError(f"it holds more than the limit of {MAX_FILES:,} files; name one series")
+            return sorted(filter(Path.is_file, files), key=str)
+        if _is_file_of(path, ITK):
+            return [path, *filter(Path.exists, data_files(path))]
+        if _is_file_of(path, (".hdr", ".img")):
+            return [*filter(Path.exists, (path.with_suffix(".hdr"), path.with_suffix(".img")))]
+        return [path]
+
+
+def signature(path: Path) -> str:
+    """Changes whenever a file of the image does, also if it is replaced with its size and date kept."""
+    if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+        return ""
+    stats = [(str(file), file.stat()) for file in image_files(path)]
+    facts = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _is_file_of(path: Path, endings: tuple[str, ...]) -> bool:
+    return path.name.lower().endswith(endings) and path.is_file()
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Whatever goes wrong while reading ``path`` becomes an InputError that names it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except Exception as error:
+        # The reading libraries raise every kind of exception on a damaged file.
+        reason = " ".join(str(error).split())[-200:] or type(error).__name__
+        raise InputError(f"{path}: it is damaged, incomplete or unreadable ({reason})") from error

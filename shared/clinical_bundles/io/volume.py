@@ -1,0 +1,123 @@
+"""A scan as a stack of parallel slices that are decoded on demand."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.ndimage import map_coordinates
+
+from ..errors import InputError
+
+MAX_SLICE_PIXELS = 4096 * 4096
+MAX_SLICES = 10_000
+MAX_VOXELS = 2**31
+AIR_HU = -1024.0
+
+
+def check_size(slices: int, rows: int, columns: int) -> None:
+    if slices > MAX_SLICES or rows * columns > MAX_SLICE_PIXELS or slices * rows * columns > MAX_VOXELS:
+        raise InputError(
+            f"{columns} x {rows} x {slices} voxels is past the limit of 4096 x 4096 a slice, "
+            f"{MAX_SLICES:,} slices and {MAX_VOXELS:,} voxels"
+        )
+    if min(slices, rows, columns) < 2:
+        raise InputError("it holds a single slice; wanted a volume (for DICOM, the folder of the series)")
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A scan in DICOM patient (LPS) millimetres.
+
+    Each slice has its own origin, so gantry tilt and uneven spacing are exact.
+
+    Args:
+        origins_lps_mm: ``(slices, 3)``, the centre of each slice's first pixel.
+        steps_lps_mm: ``(2, 3)``, the move to the next row and to the next column.
+        slice_shape: rows and columns.
+        read_slices: gives the values of the slices from ``start`` up to ``stop``.
+        modality: as in DICOM, where the file says.
+    """
+
+    origins_lps_mm: np.ndarray
+    steps_lps_mm: np.ndarray
+    slice_shape: tuple[int, int]
+    read_slices: Callable[[int, int], np.ndarray]
+    modality: str | None = None
+
+    def __post_init__(self) -> None:
+        check_size(*self.shape)
+        finite = np.isfinite(self.origins_lps_mm).all() and np.isfinite(self.steps_lps_mm).all()
+        if not finite or not (np.diff(self.origins_lps_mm @ self._normal()) > 0).all():
+            raise InputError("its orientation or spacing is zero or not a number")
+
+    @classmethod
+    def from_affine(
+        cls, affine_lps: np.ndarray, size: tuple[int, ...], read_slices: Callable[[int, int], np.ndarray]
+    ) -> "Volume":
+        """From a 4 x 4 matrix and a size, both in the order column, row, slice."""
+        origins = affine_lps[:3, 3] + np.arange(size[2])[:, None] * affine_lps[:3, 2]
+        return cls(origins, affine_lps[:3, [1, 0]].T, (size[1], size[0]), read_slices)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Slices, rows and columns."""
+        return (len(self.origins_lps_mm), *self.slice_shape)
+
+    def to_world(self, indices: ArrayLike) -> np.ndarray:
+        """LPS millimetres of ``(n, 3)`` fractional slice, row and column indices."""
+        at = np.asarray(indices, float)
+        return self._origins_at(at[:, 0]) + at[:, 1:] @ self.steps_lps_mm
+
+    def contains(self, points_lps_mm: ArrayLike) -> np.ndarray:
+        """Whether each of ``(n, 3)`` points is in a voxel of the scan."""
+        return self._inside(self._to_indices(points_lps_mm))
+
+    def extent(self) -> str:
+        """The scan's bounding box in words, for messages."""
+        corners = np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(self.shape) - 1)
+        world = self.to_world(corners).T
+        spans = (f"{name} {at.min():.0f} to {at.max():.0f}" for name, at in zip("xyz", world, strict=True))
+        return f"{', '.join(spans)} mm (LPS)"
+
+    def sample(self, points_lps_mm: ArrayLike, *, floor: float | None = None) -> np.ndarray:
+        """Trilinear values at ``(n, 3)`` points, decoding only the slices that they touch.
+
+        The edge is repeated beyond the scan, but points that all miss it are refused.
+        Voxels below ``floor`` are raised to it before the interpolation.
+        """
+        at = self._to_indices(points_lps_mm)
+        if not len(at):
+            return np.empty(0, np.float32)
+        if not self._inside(at).any():
+            raise InputError(f"the points are outside the scan, which spans {self.extent()}")
+        at = at.clip(0, np.array(self.shape) - 1)
+        low, high = np.floor(at.min(0)).astype(int), np.ceil(at.max(0)).astype(int) + 1
+        block = self.read_slices(low[0], high[0])[:, low[1] : high[1], low[2] : high[2]].astype(np.float32)
+        if floor is not None:
+            block = np.maximum(block, floor)
+        return map_coordinates(block, (at - low).T, order=1, mode="nearest")
+
+    def _normal(self) -> np.ndarray:
+        """Perpendicular to the slices, pointing from the first to the last."""
+        normal = np.cross(*self.steps_lps_mm)
+        return normal * np.sign((self.origins_lps_mm[-1] - self.origins_lps_mm[0]) @ normal)
+
+    def _origins_at(self, slices: np.ndarray) -> np.ndarray:
+        whole = np.arange(len(self.origins_lps_mm))
+        return np.stack([np.interp(slices, whole, axis) for axis in self.origins_lps_mm.T], axis=1)
+
+    def _to_indices(self, points_lps_mm: ArrayLike) -> np.ndarray:
+        points = np.asarray(points_lps_mm, float)
+        if points.ndim != 2 or points.shape[1] != 3 or not np.isfinite(points).all():
+            raise InputError(f"points_lps_mm has shape {points.shape}; wanted (n, 3) finite numbers")
+        normal = self._normal()
+        depths = self.origins_lps_mm @ normal
+        # One more plane at each end, so that a point beyond the scan gets an index beyond it.
+        planes = np.r_[2 * depths[0] - depths[1], depths, 2 * depths[-1] - depths[-2]]
+        slices = np.interp(points @ normal, planes, np.arange(-1, len(depths) + 1))
+        in_plane = (points - self._origins_at(slices)) @ np.linalg.pinv(self.steps_lps_mm)
+        return np.column_stack([slices, in_plane])
+
+    def _inside(self, indices: np.ndarray) -> np.ndarray:
+        return ((indices >= -0.501) & (indices <= np.array(self.shape) - 0.499)).all(1)

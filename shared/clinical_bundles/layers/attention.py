@@ -1,0 +1,88 @@
+"""Multi-head self-attention, plain and scaled by each scan's age."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..errors import InputError, suggestion
+
+AXES = ("query", "key", "pairwise")
+
+
+class SelfAttention(nn.Module):
+    """Scaled dot-product attention that ignores time. It shows what a swapped-in attention must accept.
+
+    Shape:
+        - tokens, output: ``(batch, tokens, width)``.
+        - age_months: ``(batch, tokens)``.
+        - valid: ``(batch, tokens)``, False for padding.
+    """
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        if width % heads:
+            raise InputError(f"width is {width}; wanted a multiple of heads ({heads})")
+        self.heads = heads
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor, age_months: Tensor | None = None, valid: Tensor | None = None) -> Tensor:
+        query, key, value = self.qkv(tokens).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        return self.out(self.mix(query, key, value, age_months, valid).transpose(1, 2).flatten(2))
+
+    def mix(self, query: Tensor, key: Tensor, value: Tensor, age_months: Tensor | None, valid: Tensor | None) -> Tensor:
+        return F.scaled_dot_product_attention(query, key, value, None if valid is None else valid[:, None, None])
+
+
+class TemporalEmphasis(nn.Module):
+    """A learned weight for each head that falls with time: ``sigmoid(c - a * months)``, ``a, c > 0``.
+
+    This is the temporal emphasis model (TEM) of Li et al. 2023, with their ranges for the start values.
+
+    Shape:
+        - months: ``(batch, ...)``.
+        - output: ``(batch, heads, ...)``, between 0 and 1.
+    """
+
+    def __init__(self, heads: int) -> None:
+        super().__init__()
+        self.raw_slope = nn.Parameter(torch.empty(heads).uniform_(0.01, 1).expm1().log())
+        self.raw_offset = nn.Parameter(torch.empty(heads).uniform_(0.01, 12).expm1().log())
+
+    def forward(self, months: Tensor) -> Tensor:
+        per_head = (-1, *[1] * (months.dim() - 1))
+        slope, offset = F.softplus(self.raw_slope).view(per_head), F.softplus(self.raw_offset).view(per_head)
+        # Past -30 the weight is nothing, and smaller floats (denormals) make a CPU many times slower.
+        return torch.sigmoid((offset - slope * months[:, None]).clamp(min=-30))
+
+
+class TimeAwareAttention(SelfAttention):
+    """TaViT's attention: ``softmax(relu(Q K^T) * TEM / sqrt(d)) V``.
+
+    Args:
+        axis: what the TEM weighs. "query" flattens the attention of old tokens, as in the paper's equation;
+            "key" lowers the attention paid to old tokens; "pairwise" uses the time between two tokens.
+        emphasis: makes the weighting module from the number of heads.
+    """
+
+    def __init__(self, width: int, heads: int, *, axis: str = "query", emphasis: type = TemporalEmphasis) -> None:
+        super().__init__(width, heads)
+        if axis not in AXES:
+            raise InputError(f"the TEM axis is {axis!r}. {suggestion(str(axis), AXES)}")
+        self.axis, self.emphasis = axis, emphasis(heads)
+
+    def mix(self, query: Tensor, key: Tensor, value: Tensor, age_months: Tensor | None, valid: Tensor | None) -> Tensor:
+        if age_months is None:
+            raise InputError("TimeAwareAttention needs age_months")
+        scale = query.shape[-1] ** -0.5
+        if self.axis == "pairwise":
+            apart = (age_months[:, :, None] - age_months[:, None, :]).abs()
+            scores = (query * scale @ key.mT).relu() * self.emphasis(apart)
+        else:
+            # The weight is positive, so it passes through the ReLU and no tokens x tokens matrix is needed.
+            weight = (self.emphasis(age_months)[..., None] * scale).to(query.dtype)
+            scores = (query * weight @ key.mT if self.axis == "query" else query @ (key * weight).mT).relu_()
+        if valid is not None:
+            # No score is below 0 after the ReLU, so a weight of 0 would not hide padding.
+            scores = scores + torch.where(valid, 0.0, -torch.inf).to(scores.dtype)[:, None, None]
+        return scores.softmax(-1).to(value.dtype) @ value

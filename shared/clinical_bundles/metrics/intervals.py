@@ -1,0 +1,61 @@
+"""From one row a case to scores, and their intervals by resampling patients."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+Rows = Sequence[Mapping[str, Any]]
+Columns = Mapping[str, np.ndarray]
+Scores = Callable[[Columns], dict[str, float]]
+RESAMPLES = 1000
+
+
+def to_columns(rows: Rows) -> dict[str, np.ndarray]:
+    """Each column as floats, with NaN for an empty cell, or else as text."""
+    columns = {}
+    for name in dict.fromkeys(name for row in rows for name in row):
+        cells = [row.get(name) for row in rows]
+        try:
+            columns[name] = np.array([np.nan if cell in (None, "") else cell for cell in cells], float)
+        except ValueError:
+            columns[name] = np.array([cell or "" for cell in cells], object)
+    return columns
+
+
+def patients_of(rows: Rows) -> list[str]:
+    return [row.get("source_patient_id") or row["patient_id"] for row in rows]
+
+
+def resamples(patients: Sequence[str], count: int = RESAMPLES) -> Iterator[np.ndarray]:
+    """Row indices of cohorts drawn with replacement. A patient's rows come together or not at all."""
+    names, owner = np.unique(np.array(patients), return_inverse=True)
+    random = np.random.default_rng(0)
+    for _ in range(count):
+        times = np.bincount(random.integers(len(names), size=len(names)), minlength=len(names))
+        yield np.repeat(np.arange(len(owner)), times[owner])
+
+
+def bootstrap(scores: Scores, rows: Rows) -> dict[str, np.ndarray]:
+    """Each score on every resample. The same patients give the same resamples, so results can be paired."""
+    columns = to_columns(rows)
+    drawn = [scores({name: values[at] for name, values in columns.items()}) for at in resamples(patients_of(rows))]
+    return {name: np.array([each.get(name, np.nan) for each in drawn]) for name in scores(columns)}
+
+
+def interval(drawn: np.ndarray) -> tuple[float, float]:
+    """The middle 95%."""
+    defined = drawn[np.isfinite(drawn)]
+    low, high = np.quantile(defined, [0.025, 0.975]) if len(defined) else (np.nan, np.nan)
+    return float(low), float(high)
+
+
+def with_intervals(scores: Scores, rows: Rows) -> dict[str, float]:
+    """A flat table of scores, with ``_ci_low`` and ``_ci_high``. What these cases leave undefined is left out."""
+    flat, drawn = {}, bootstrap(scores, rows)
+    several = len(set(patients_of(rows))) > 1
+    for name, value in scores(to_columns(rows)).items():
+        flat[name] = value
+        if several and not name.startswith("constant_"):
+            flat[f"{name}_ci_low"], flat[f"{name}_ci_high"] = interval(drawn[name])
+    return {name: round(float(value), 6) for name, value in flat.items() if np.isfinite(value)}

@@ -1,0 +1,59 @@
+"""What a figure may draw on, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from torch import nn
+
+from ..data import Batch, Case
+from ..metrics import Columns, Rows, to_columns
+
+BLUE, ORANGE, GREY = "#1f5fa8", "#d1600f", "#777777"
+
+
+@dataclass(frozen=True)
+class CaseView:
+    """One case: its prediction, its preprocessed arrays, and those as the network's keyword arguments."""
+
+    case: Case
+    row: Mapping[str, Any]
+    arrays: Mapping[str, np.ndarray]
+    arguments: Batch
+
+
+@dataclass
+class Evidence:
+    """An evaluation. ``record`` is the run's run.json, and ``view(i)`` opens the case of ``rows[i]``."""
+
+    rows: Rows
+    scores: Any
+    network: nn.Module
+    record: Mapping[str, Any]
+    view: Callable[[int], CaseView]
+
+    @cached_property
+    def columns(self) -> Columns:
+        return to_columns(self.rows)
+
+    def spread(self, column: str, count: int) -> list[CaseView]:
+        """Cases at even steps from the lowest value of ``column`` to the highest: nothing is hand-picked."""
+        order = np.argsort(self.columns[column], kind="stable")
+        return [self.view(order[at]) for at in np.unique(np.linspace(0, len(order) - 1, count).round().astype(int))]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A part of a report. ``table`` is rows of text, the first of them the header."""
+
+    title: str
+    caption: str
+    figure: Figure | None = None
+    table: list[list[str]] | None = None
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained")

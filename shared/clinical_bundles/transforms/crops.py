@@ -1,0 +1,103 @@
+"""Crops around a point, sampled straight from the scan."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..data import RowFaults, Source
+from ..errors import InputError
+from ..io import Volume, open_volume, signature
+from ..io.volume import AIR_HU
+
+Result = TypeVar("Result")
+# Lung is near -850 HU. MRI, scans scaled to 0..1 or 0..255 and CT without its intercept never go this low.
+LOWEST_CT_ABOVE_HU = -200.0
+
+
+def grid_mm(size: ArrayLike, spacing_mm: ArrayLike) -> np.ndarray:
+    """Offsets ``(z, y, x, 3)`` from the centre of a block whose size and spacing are given as x, y, z."""
+    sizes, steps = np.asarray(size), np.asarray(spacing_mm, float)
+    x, y, z = ((np.arange(count) - (count - 1) / 2) * step for count, step in zip(sizes, steps, strict=True))
+    return np.stack(np.meshgrid(z, y, x, indexing="ij")[::-1], axis=-1)
+
+
+@lru_cache(maxsize=16)
+def _opened(path: Path, series_uid: str | None, files: str) -> Volume:
+    return open_volume(path, series_uid=series_uid)
+
+
+def volume_of(source: Source) -> Volume:
+    """The source's scan. Its headers are read once for all its regions, until one of its files changes."""
+    return _opened(source.path, source.series_uid, signature(source.path))
+
+
+def require_inside(volume: Volume, center_lps_mm: ArrayLike) -> None:
+    center = np.asarray(center_lps_mm)
+    inside, twin_inside = volume.contains([center, center * [-1, -1, 1]])
+    if not inside:
+        hint = "; its RAS twin is inside, so negate x and y if the point is in RAS" if twin_inside else ""
+        point = ", ".join(f"{value:g}" for value in center)
+        raise InputError(f"the point ({point}) is outside the scan, which spans {volume.extent()}{hint}")
+
+
+def for_each(sources: Sequence[Source], read: Callable[[Source], Result]) -> list[Result]:
+    """Read every source before giving up, so that all their faults are named at once."""
+    results, faults = [], []
+    for source in sources:
+        try:
+            results.append(read(source))
+        except InputError as error:
+            faults.append((source.row, str(error)))
+    if faults:
+        raise RowFaults(faults)
+    return results
+
+
+class CropCT:
+    """Sample an axial block of Hounsfield units around a point. The edge repeats beyond the scan.
+
+    Args:
+        size: voxels along x, y and z.
+        spacing_mm: their spacing.
+    """
+
+    def __init__(self, *, size: Sequence[int], spacing_mm: Sequence[float]) -> None:
+        if len(size) != 3 or len(spacing_mm) != 3 or min(*size, *spacing_mm) <= 0:
+            raise InputError(f"the crop's size is {size} and spacing {spacing_mm}; wanted 3 positive numbers each")
+        self.offsets_mm = grid_mm(size, spacing_mm)
+
+    def sample(self, volume: Volume, center_lps_mm: ArrayLike) -> np.ndarray:
+        require_inside(volume, center_lps_mm)
+        points = self.offsets_mm.reshape(-1, 3) + np.asarray(center_lps_mm)
+        return volume.sample(points, floor=AIR_HU).reshape(self.offsets_mm.shape[:3])
+
+    def crop(self, source: Source) -> np.ndarray:
+        volume, center = volume_of(source), np.asarray(source.center_lps_mm)
+        if volume.modality not in (None, "CT"):
+            raise InputError(f"{source.path} is {volume.modality}; wanted CT")
+        crop = self.sample(volume, center)
+        if not np.isfinite(crop).all():
+            raise InputError(f"{source.path} has voxels that are not numbers around the point")
+        # The inside of a large mass has no air either, so look further out before refusing.
+        wide = grid_mm((48, 48, 1), (4, 4, 1)).reshape(-1, 3) + center
+        if crop.min() > LOWEST_CT_ABOVE_HU and volume.sample(wide).min() > LOWEST_CT_ABOVE_HU:
+            raise InputError(
+                f"{source.path} has no CT values of a lung around the point (found {crop.min():.3g} to "
+                f"{crop.max():.3g}); wanted Hounsfield units, not an MRI or a rescaled scan"
+            )
+        if np.ptp(crop) < 1:
+            raise InputError(f"{source.path} is blank around the point; wanted a point on a nodule")
+        return crop
+
+
+class CropRegions(CropCT):
+    """A scan history as ``image (regions, z, y, x)``, ``age_months (regions,)`` and ``valid (regions,)``."""
+
+    def __call__(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
+        image = np.stack(for_each(inputs["regions"], self.crop))
+        ages = np.array(inputs["age_months"], np.float32)
+        return {"image": image, "age_months": ages, "valid": np.ones(len(image), bool)}
