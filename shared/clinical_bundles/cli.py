@@ -20,7 +20,7 @@ def init(bundle: str, folder: str) -> None:
     print(f"Next: python -m monai.bundle run training --config_file {Path(folder, 'configs', 'train.json')}")
 
 
-@SetParseFn(str, "dataset", "source", "destination")
+@SetParseFn(str, "dataset", "source", "destination", "xml")
 def prepare(dataset: str, source: str, destination: str | None = None, **options: Any) -> None:
     """Write a public data set, or a simulated cohort, as DESTINATION/manifest.csv.
 
@@ -53,6 +53,52 @@ def check(bundle: str, manifest: str, variant: str = "default", **settings: Any)
     print(f"{cohort.summary(recipe, cohort.split(recipe))}\nNo faults.")
 
 
+@SetParseFn(str, "bundle", "manifest", "output_dir", "variants", "only_folds", "seeds", "jobs")
+def study(
+    bundle: str,
+    manifest: str,
+    output_dir: str,
+    variants: str = "default",
+    only_folds: str = "",
+    seeds: str = "0",
+    jobs: str = "",
+    **settings: Any,
+) -> None:
+    """Train and compare variants x folds x seeds. The same command resumes.
+
+    Args:
+        bundle: a bundle's name or folder.
+        manifest: the labelled cohort.
+        output_dir: where the runs, results.csv, comparisons.csv and report.html go.
+        variants: names or overlay files, as a,b or combined as a+b. The first is the reference.
+        only_folds: such as 0,1; all folds if not given.
+        seeds: such as 0,1,2.
+        jobs: runs at once; one a core, up to 4, if not given.
+        settings: any setting of train.json, for all variants.
+    """
+    from .studies import run_study
+
+    names = [name.strip() for name in variants.split(",") if name.strip()] or ["default"]
+    folds, at_once = _numbers("only_folds", only_folds), max(_numbers("jobs", jobs), default=None)
+    run_study(
+        bundle,
+        Path(manifest),
+        names,
+        Path(output_dir),
+        only_folds=folds,
+        seeds=_numbers("seeds", seeds) or [0],
+        jobs=at_once,
+        **settings,
+    )
+
+
+def _numbers(option: str, text: str) -> list[int]:
+    words = text.strip("[]").replace(",", " ").split()
+    if not all(map(str.isdecimal, words)):
+        raise InputError(f"--{option} is {text}; wanted whole numbers, as in 0,1,2")
+    return list(map(int, words))
+
+
 def main() -> None:
     with short_errors():
-        fire.Fire({command.__name__: command for command in (init, prepare, check)}, name="clinical-bundles")
+        fire.Fire({command.__name__: command for command in (init, prepare, check, study)}, name="clinical-bundles")

@@ -104,6 +104,10 @@ class Batches:
 
     def __iter__(self) -> Iterator[Batch]:
         count = len(self.dataset)
-        groups = torch.randperm(count).tensor_split(len(self)) if self.shuffle else torch.arange(count).split(self.batch_size)
+        groups = (
+            torch.randperm(count).tensor_split(len(self))
+            if self.shuffle
+            else torch.arange(count).split(self.batch_size)
+        )
         for group in groups:
             yield collate([self.dataset[index] for index in group.tolist()])

@@ -56,7 +56,6 @@ def parse_date(text: str, orders: frozenset[str]) -> date:
     meanings = sorted({day for order, day in readings.items() if order in orders} or set(readings.values()))
     if len(meanings) > 1:
         raise InputError(
-            f"which is ambiguous: day and month could mean {' or '.join(map(str, meanings))}; "
-            "write it as YYYY-MM-DD"
+            f"which is ambiguous: day and month could mean {' or '.join(map(str, meanings))}; write it as YYYY-MM-DD"
         )
     return meanings[0]

@@ -67,7 +67,6 @@ def _agreed(name: str, rows: list[Row], column: str, values: list[object]) -> ob
     for row, value in given:
         if value != given[0][1]:
             row.fault(
-                f"conflicting {column}s for patient {name!r}: {value} here, "
-                f"{given[0][1]} in row {given[0][0].number}"
+                f"conflicting {column}s for patient {name!r}: {value} here, {given[0][1]} in row {given[0][0].number}"
             )
     return given[0][1] if given else None

@@ -77,7 +77,9 @@ class Splits:
             parts = [_side(case.rows[0], column) for case in cases]
             training = [at for at, part in enumerate(parts) if part == "train"]
             if training and "validation" not in parts:
-                for at, fold in zip(training, self._draw([cases[at] for at in training], stratum, digests), strict=True):
+                for at, fold in zip(
+                    training, self._draw([cases[at] for at in training], stratum, digests), strict=True
+                ):
                     parts[at] = "validation" if fold == 0 else "train"
         else:
             folds = [_side(case.rows[0], column) for case in cases] if column else self._draw(cases, stratum, digests)

@@ -3,7 +3,12 @@
 from collections.abc import Callable
 
 from .growth import lidc_growth, simulate_growth
+from .lidc import lidc, luna16
+from .rated_nodules import simulate_nodules
 
 # By the names that `clinical-bundles prepare` takes. Importers take a source and a folder, simulators a folder.
-IMPORTERS: dict[str, Callable[..., None]] = {"lidc-growth": lidc_growth}
-SIMULATORS: dict[str, Callable[..., None]] = {"simulated-growth": simulate_growth}
+IMPORTERS: dict[str, Callable[..., None]] = {"lidc": lidc, "luna16": luna16, "lidc-growth": lidc_growth}
+SIMULATORS: dict[str, Callable[..., None]] = {
+    "simulated-growth": simulate_growth,
+    "simulated-nodules": simulate_nodules,
+}

@@ -37,7 +37,12 @@ def draw_history(label: int, random: np.random.Generator) -> tuple[np.ndarray, f
 
 
 def _history(
-    folder: Path, name: str, diameter_mm: float, at_scale: Callable[[float], Tissue], label: int, random: np.random.Generator
+    folder: Path,
+    name: str,
+    diameter_mm: float,
+    at_scale: Callable[[float], Tissue],
+    label: int,
+    random: np.random.Generator,
 ) -> list[dict[str, Any]]:
     ages, doubling_days = draw_history(label, random)
     latest = date(2018, 1, 1) + timedelta(days=int(random.integers(2000)))
@@ -45,7 +50,11 @@ def _history(
     for number, age in enumerate(ages.tolist()):
         scale, image = 2 ** (-age / doubling_days / 3), f"images/{name}-{number}.nii"
         point = scan(at_scale(scale), folder / image, random)
-        truth = {"label": label, "true_diameter_mm": round(diameter_mm * scale, 3), "true_doubling_days": round(doubling_days)}
+        truth = {
+            "label": label,
+            "true_diameter_mm": round(diameter_mm * scale, 3),
+            "true_doubling_days": round(doubling_days),
+        }
         rows.append({"patient_id": name, "date": str(latest - timedelta(days=age)), "image": image, **point, **truth})
     return rows
 
@@ -87,7 +96,9 @@ def lidc_growth(source: Path, folder: Path, *, copies: int = 4, seed: int = 0, b
         fold = case.rows[0].text("fold") or folds[case.patient_id]
         shared = {"fold": fold, SOURCE_PATIENT: case.patient_id, DESCRIPTION: described}
         for copy in range(copies):
-            history = _history(folder, f"growth{seed}-{number:04}-{copy}", diameter, at_scale, (number + copy) % 2, random)
+            history = _history(
+                folder, f"growth{seed}-{number:04}-{copy}", diameter, at_scale, (number + copy) % 2, random
+            )
             rows += [row | shared for row in history]
     write_table(folder / "manifest.csv", rows)
 
@@ -126,4 +137,6 @@ def _resized(tissue: Tissue, radius_mm: float, scale: float) -> Tissue:
 def _shrunk(tissue: Tissue, diameter_mm: float, blur_only: bool, scale: float) -> Tissue:
     radius = 0.6 * diameter_mm + 1
     smaller = _resized(tissue, radius, scale)
-    return _resized(_on_grid(smaller, (59, 59, 5), (0.75, 0.75, 1.0)), radius * scale, 1 / scale) if blur_only else smaller
+    return (
+        _resized(_on_grid(smaller, (59, 59, 5), (0.75, 0.75, 1.0)), radius * scale, 1 / scale) if blur_only else smaller
+    )

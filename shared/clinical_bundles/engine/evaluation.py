@@ -49,7 +49,11 @@ def write_evaluation(
         )
     if not fresh:
         metrics = {f"seen_{name}": value for name, value in metrics.items()}
-    metrics |= {"cases": len(kept), "patients": len(set(patients_of(kept))), "cases_seen_in_training": len(rows) - len(fresh)}
+    metrics |= {
+        "cases": len(kept),
+        "patients": len(set(patients_of(kept))),
+        "cases_seen_in_training": len(rows) - len(fresh),
+    }
     write_json(folder / "metrics.json", metrics)
 
     def view(at: int) -> CaseView:

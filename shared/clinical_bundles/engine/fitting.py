@@ -33,7 +33,11 @@ class Fitting:
         recipe["train::dataset"].fill(parts["train"], store)
         self.trainer = recipe["train::trainer"]
         self.trainer.logger.disabled = True
-        self.stateful = {"network": model.network, "optimizer": self.trainer.optimizer, "loss": self.trainer.loss_function}
+        self.stateful = {
+            "network": model.network,
+            "optimizer": self.trainer.optimizer,
+            "loss": self.trainer.loss_function,
+        }
         self.history: list[dict[str, float]] = []
         self.best: dict[str, Any] = {}
         self._losses: list[float] = []
@@ -52,10 +56,14 @@ class Fitting:
         steps = state.max_epochs * state.epoch_length
         with tqdm(desc="Training", total=steps, initial=state.iteration, disable=quiet, mininterval=1) as bar:
             trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: bar.update())
-            trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: bar.set_postfix(self.history[-1], refresh=False))
+            trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: bar.set_postfix(self._latest(), refresh=False))
             if state.epoch < state.max_epochs:
                 trainer.run()
         self.model.network.load_state_dict(self.best["weights"])
+
+    def _latest(self) -> dict[str, float]:
+        shown = ("epoch", "loss", "validation_")
+        return {name: value for entry in self.history for name, value in entry.items() if name.startswith(shown)}
 
     def _resume(self) -> None:
         saved = load_tensors(self.run.checkpoint)

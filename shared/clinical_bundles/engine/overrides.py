@@ -10,7 +10,16 @@ from .recipe import META, PATHS, references
 
 # Ids that MONAI itself reads or adds.
 MONAI_IDS = {"imports", "initialize", "finalize", "save_execute_config", META}
-AT_LEAST = {"epochs": 1, "batch_size": 1, "val_interval": 1, "seed": 0, "split_seed": 0, "learning_rate": 1e-12, "patients": 1, "copies": 1}
+AT_LEAST = {
+    "epochs": 1,
+    "batch_size": 1,
+    "val_interval": 1,
+    "seed": 0,
+    "split_seed": 0,
+    "learning_rate": 1e-12,
+    "patients": 1,
+    "copies": 1,
+}
 
 
 def checked(config: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:

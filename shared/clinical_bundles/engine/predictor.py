@@ -46,7 +46,9 @@ class Predictor:
         order = sorted(range(len(cases)), key=lambda at: cases[at].id)
         for start in range(0, len(order), CASES_AT_ONCE):
             store = CaseStore(self.recipe["preprocessing"], cached=False)
-            good = [at for at in order[start : start + CASES_AT_ONCE] if not cases[at].faults and store.check(cases[at])]
+            good = [
+                at for at in order[start : start + CASES_AT_ONCE] if not cases[at].faults and store.check(cases[at])
+            ]
             with self._lock:
                 found.update(zip(good, self.model.predict([cases[at] for at in good], store), strict=True))
             for at in good if each is not None else ():

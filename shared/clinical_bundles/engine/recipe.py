@@ -13,7 +13,18 @@ from ..locations import bundle_folder
 META = "_meta_"
 # Users' text: MONAI would read "$", "@" and "#" in it, and a run must not keep a machine's paths.
 PATHS = ("manifest", "output_dir", "initial_weights")
-INFERENCE = ("bundle_root", "dataset_dir", "manifest", "output_dir", "device", "cohort", "preprocessing", "network_def", "postprocessing", "evaluator")  # fmt: skip
+INFERENCE = (
+    "bundle_root",
+    "dataset_dir",
+    "manifest",
+    "output_dir",
+    "device",
+    "cohort",
+    "preprocessing",
+    "network_def",
+    "postprocessing",
+    "evaluator",
+)
 # For each saved config: its workflow, the function behind that, and the ids that the function reads.
 WORKFLOWS = {
     "inference.json": ("inference", "run_inference", (*INFERENCE, "pictures", "picture")),
@@ -63,16 +74,24 @@ class Recipe:
     def get(self, name: str) -> Any:
         return self[name] if name in self._parser else None
 
+    def settings(self) -> dict[str, Any]:
+        """All that decides a run's result, apart from the cohort."""
+        return self.config | {"device_name": None, "initial_weights": "initial_weights" in self.paths}
+
+    def built_from(self, *ids: str) -> dict[str, Any]:
+        """The part of the config that these ids need."""
+        needed, waiting = set(), [name for name in ids if name in self.config]
+        while waiting:
+            needed.add(name := waiting.pop())
+            waiting += set(references(self.config[name])) - needed
+        return {name: value for name, value in self.config.items() if name in needed}
+
     def saved_configs(self) -> dict[str, dict[str, Any]]:
         """The files of a run's ``configs``. Each has all that it needs, so weights never meet another recipe."""
         saved = {"train.json": self.config, "metadata.json": self.meta}
         for file, (workflow, function, ids) in WORKFLOWS.items():
-            needed, waiting = set(), [name for name in ids if name in self.config]
-            while waiting:
-                needed.add(name := waiting.pop())
-                waiting += set(references(self.config[name])) - needed
             package = self.config["training"]["_target_"].rpartition(".")[0]
-            saved[file] = {name: value for name, value in self.config.items() if name in needed} | {
+            saved[file] = self.built_from("imports", *ids) | {
                 workflow: {"_target_": f"{package}.{function}"},
                 "run": f"@{workflow}",
             }

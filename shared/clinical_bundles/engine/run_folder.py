@@ -140,4 +140,5 @@ class RunFolder:
 
 
 def marks_of(case: Case, digests: Mapping[str, str]) -> set[str]:
-    return {digest(case.patient_id), digests[case.id]}
+    series = {source.series_uid for source in case.sources() if source.series_uid}
+    return {digests[case.id], *map(digest, {case.patient_id, *series})}

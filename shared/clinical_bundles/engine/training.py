@@ -31,7 +31,7 @@ def train(recipe: Recipe, *, quiet: bool = False) -> Path:
     parts = cohort.split(recipe) if cohort else {}
     run = RunFolder(given or output_folder(None, recipe.meta["name"]))
     with run.claimed():
-        run.require_same("settings", recipe.config | {"device_name": None})
+        run.require_same("settings", recipe.settings())
         say(f"Run: {run.root}\nIf it is stopped, the same command with this --output_dir resumes it.")
         manifest = manifest or _simulate(recipe, run)
         cohort = cohort or CheckedCohort.read(recipe, manifest, quiet=quiet)
@@ -63,7 +63,10 @@ def _fit(model: Model, run: RunFolder, cohort: CheckedCohort, parts: dict[str, l
     placed = [(part, case) for part, cases in parts.items() for case in cases]
     run.require_same("cases", [[part, case.id] for part, case in placed] + [cohort.fingerprint()])
     run.save_configs(recipe)
-    write_table(run.root / "splits.csv", [{"id": case.id, "patient_id": case.patient_id, "split": part} for part, case in placed])
+    write_table(
+        run.root / "splits.csv",
+        [{"id": case.id, "patient_id": case.patient_id, "split": part} for part, case in placed],
+    )
     seen = {mark for part, case in placed if part != "test" for mark in marks_of(case, cohort.digests)}
     trained_on = describe(parts["train"])
     if start := recipe.paths.get("initial_weights"):
@@ -83,4 +86,10 @@ def _fit(model: Model, run: RunFolder, cohort: CheckedCohort, parts: dict[str, l
         network.calibrate(results)
     save_tensors(run.weights, {name: value.cpu() for name, value in network.state_dict().items()})
     sizes = {part: len(cases) for part, cases in parts.items()}
-    run.note(bundle=recipe.meta["name"], trained_on=trained_on, cases=sizes, best_epoch=fitting.best["epoch"], history=fitting.history)
+    run.note(
+        bundle=recipe.meta["name"],
+        trained_on=trained_on,
+        cases=sizes,
+        best_epoch=fitting.best["epoch"],
+        history=fitting.history,
+    )

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from torch import Tensor
 
 from ..errors import InputError, suggestion
 
 NO_CLASS = -1
+OUTPUTS = {"regression": 1, "two_class": 2, "three_class": 3}
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,14 @@ class Rating:
     @property
     def middle(self) -> float:
         return (self.below + self.above) / 2
+
+    def to_scale(self, values: Tensor) -> Tensor:
+        """What a network regresses: 0 at the middle, with a spread of about 1 on LIDC-IDRI."""
+        return 2 * (values / self.middle).log() if self.logarithmic else values - self.middle
+
+    def from_scale(self, scaled: Tensor) -> Tensor:
+        values = self.middle * (scaled / 2).exp() if self.logarithmic else scaled + self.middle
+        return values.clamp(self.lowest, self.highest)
 
     def classes(self, values: np.ndarray, count: int) -> np.ndarray:
         """Two classes (low, high) or three (under, at and over the middle). NO_CLASS where none applies."""
@@ -46,10 +56,17 @@ RATINGS = {
 }
 
 
+def outputs_of(objective: str) -> int:
+    """How many numbers a task's head gives."""
+    if objective not in OUTPUTS:
+        raise InputError(f"objective is {objective!r}. {suggestion(str(objective), OUTPUTS)}")
+    return OUTPUTS[objective]
+
+
 def ratings_of(tasks: Sequence[str]) -> dict[str, Rating]:
     for task in tasks:
         if task not in RATINGS:
             raise InputError(f"there is no task {task}. {suggestion(str(task), RATINGS)}")
-    if not tasks:
-        raise InputError("tasks is empty; wanted at least one rating")
+    if not tasks or len(set(tasks)) < len(tasks):
+        raise InputError(f"tasks is {tasks}; wanted at least one rating, and each once")
     return {task: RATINGS[task] for task in tasks}

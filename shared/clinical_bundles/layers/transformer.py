@@ -10,7 +10,9 @@ class Block(nn.Module):
     def __init__(self, attention: nn.Module, *, width: int, mlp_width: int, dropout: float = 0.0) -> None:
         super().__init__()
         self.norm, self.attention, self.dropout = nn.LayerNorm(width), attention, nn.Dropout(dropout)
-        self.mlp = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, mlp_width), nn.GELU(), nn.Linear(mlp_width, width))
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, mlp_width), nn.GELU(), nn.Linear(mlp_width, width)
+        )
 
     def forward(self, tokens: Tensor, *context: Tensor | None) -> Tensor:
         tokens = tokens + self.dropout(self.attention(self.norm(tokens), *context))

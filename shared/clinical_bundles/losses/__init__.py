@@ -1,5 +1,7 @@
 """Losses. Each takes the network's output and the batch, and knows no engine and no file."""
 
 from .binary import BinaryLoss
+from .dynamic_weight_average import DynamicWeightAverage
+from .ratings import RatingLosses
 
-__all__ = ["BinaryLoss"]
+__all__ = ["BinaryLoss", "DynamicWeightAverage", "RatingLosses"]

@@ -28,7 +28,9 @@ class CropEncoder(nn.Module):
         self.view, self.windows = view, Windows(windows_hu)
         self.body = convolutions([slices * len(windows_hu), *channels], [2] * len(channels))
         side = -(-view // 2 ** len(channels))
-        self.head = nn.Sequential(nn.Flatten(), nn.Linear(channels[-1] * side**2, width), nn.GELU(), nn.Linear(width, width))
+        self.head = nn.Sequential(
+            nn.Flatten(), nn.Linear(channels[-1] * side**2, width), nn.GELU(), nn.Linear(width, width)
+        )
 
     def forward(self, crops: Tensor) -> Tensor:
         return self.head(self.body(self.windows(center_view(crops, self.view))))[:, None]

@@ -3,15 +3,19 @@
 from .curves import roc_and_calibration, training_curves
 from .evidence import CaseView, Evidence, Panel
 from .histories import cases_over_time, history_picture, temporal_emphasis
+from .nodules import attention_over_slices, attribute_associations, nodule_picture
 from .pages import headline, save_picture, write_model_card, write_page, write_report
 
 __all__ = [
     "CaseView",
     "Evidence",
     "Panel",
+    "attention_over_slices",
+    "attribute_associations",
     "cases_over_time",
     "headline",
     "history_picture",
+    "nodule_picture",
     "roc_and_calibration",
     "save_picture",
     "temporal_emphasis",

@@ -97,7 +97,10 @@ def write_report(
         "for these cases. A score that these cases leave undefined, such as the AUC of one class, is left out."
     )
     with drawing():
-        panels = [Panel("Scores", caption, table=score_table(metrics)), *filter(None, (draw(evidence) for draw in figures))]
+        panels = [
+            Panel("Scores", caption, table=score_table(metrics)),
+            *filter(None, (draw(evidence) for draw in figures)),
+        ]
     facts = {"Trained on": evidence.record["trained_on"], "Scored on": evaluated_on}
     write_page(path, f"{meta['name']}: evaluation", meta, facts, notes, panels)
 

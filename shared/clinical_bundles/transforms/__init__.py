@@ -1,7 +1,7 @@
 """Preprocessing of single cases, and augmentation of whole batches."""
 
 from .augment import RandomView
-from .crops import CropCT, CropRegions, grid_mm
-from .outputs import Risk
+from .crops import CropCT, CropNodule, CropRegions, grid_mm
+from .outputs import Ratings, Risk
 
-__all__ = ["CropCT", "CropRegions", "RandomView", "Risk", "grid_mm"]
+__all__ = ["CropCT", "CropNodule", "CropRegions", "RandomView", "Ratings", "Risk", "grid_mm"]

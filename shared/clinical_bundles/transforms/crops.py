@@ -16,6 +16,7 @@ from ..io.volume import AIR_HU
 Result = TypeVar("Result")
 # Lung is near -850 HU. MRI, scans scaled to 0..1 or 0..255 and CT without its intercept never go this low.
 LOWEST_CT_ABOVE_HU = -200.0
+FILLED_SHARE = 0.9
 
 
 def grid_mm(size: ArrayLike, spacing_mm: ArrayLike) -> np.ndarray:
@@ -70,9 +71,9 @@ class CropCT:
             raise InputError(f"the crop's size is {size} and spacing {spacing_mm}; wanted 3 positive numbers each")
         self.offsets_mm = grid_mm(size, spacing_mm)
 
-    def sample(self, volume: Volume, center_lps_mm: ArrayLike) -> np.ndarray:
+    def sample(self, volume: Volume, center_lps_mm: ArrayLike, *, zoom: float = 1) -> np.ndarray:
         require_inside(volume, center_lps_mm)
-        points = self.offsets_mm.reshape(-1, 3) + np.asarray(center_lps_mm)
+        points = self.offsets_mm.reshape(-1, 3) * [zoom, zoom, 1] + np.asarray(center_lps_mm)
         return volume.sample(points, floor=AIR_HU).reshape(self.offsets_mm.shape[:3])
 
     def crop(self, source: Source) -> np.ndarray:
@@ -101,3 +102,36 @@ class CropRegions(CropCT):
         image = np.stack(for_each(inputs["regions"], self.crop))
         ages = np.array(inputs["age_months"], np.float32)
         return {"image": image, "age_months": ages, "valid": np.ones(len(image), bool)}
+
+
+class CropNodule(CropCT):
+    """A nodule as ``image (z, y, x)`` and its ``zoom``.
+
+    A mass that fills the network's ``view`` shows no edge and no lung. Its crop is then made two or three
+    times as wide, and ``zoom`` says which. A point that still shows no lung is refused.
+    """
+
+    def __init__(self, *, size: Sequence[int], spacing_mm: Sequence[float], view: int) -> None:
+        super().__init__(size=size, spacing_mm=spacing_mm)
+        if size[0] != size[1] or not 8 <= view <= size[0] or (size[0] - view) % 2:
+            raise InputError(f"view is {view} and the crop {size}; wanted a square crop, larger by an even number")
+        self.view = view
+
+    def __call__(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
+        return for_each([inputs["nodule"]], self._rated)[0]
+
+    def _rated(self, source: Source) -> dict[str, np.ndarray]:
+        crop = self.crop(source)
+        margin = (crop.shape[-1] - self.view) // 2
+        seen = (len(crop) // 2, *[slice(margin, margin + self.view)] * 2)
+        # A view of 25 mm or more is filled only by a mass; a narrower one is filled by ordinary nodules.
+        width_mm = np.ptp(self.offsets_mm[seen][..., 0])
+        for zoom in (1, 2, 3):
+            if zoom > 1:
+                crop = self.sample(volume_of(source), np.asarray(source.center_lps_mm), zoom=zoom)
+            if width_mm < 25 or (crop[seen] > -300).mean() < FILLED_SHARE:
+                return {"image": crop, "zoom": np.array(zoom, np.float32)}
+        raise InputError(
+            f"{source.path} shows almost no lung in the {3 * width_mm:.0f} mm around the point; "
+            "wanted a point on a lung nodule, or on a mass smaller than that"
+        )

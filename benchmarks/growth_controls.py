@@ -1,0 +1,59 @@
+"""Gradient boosting on what must not give a growth cohort's label away.
+
+    python benchmarks/growth_controls.py COHORT/manifest.csv BLUR_ONLY_COHORT/manifest.csv
+
+Fold 0 is the test part, as in training. The last line has both sizes and dates, and shows what can be reached.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import laplace
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from clinical_bundles.io import open_volume
+from clinical_bundles.metrics import RiskScores, with_intervals
+
+
+def sharpness(path: Path) -> float:
+    volume = open_volume(path)
+    return float(np.log(laplace(volume.read_slices(1, 2)[0].astype(float)).var()))
+
+
+def by_scan(table: pd.DataFrame, column: str) -> pd.DataFrame:
+    """One row a history: each scan's value from the latest back, and its difference from the latest."""
+    wide = table.pivot(index="patient_id", columns="back", values=column)
+    change = wide.sub(wide[0], axis=0)
+    return pd.concat([wide, change, change.ffill(axis=1).iloc[:, -1]], axis=1)
+
+
+def read(manifest: Path) -> pd.DataFrame:
+    table = pd.read_csv(manifest, parse_dates=["date"]).sort_values("date")
+    patients = table.groupby("patient_id")
+    days = (patients["date"].transform("max") - table["date"]).dt.days
+    return table.assign(back=patients.cumcount(ascending=False), days=days, log_size=np.log(table.true_diameter_mm))
+
+
+def score(name: str, table: pd.DataFrame, inputs: pd.DataFrame) -> None:
+    cases = table.groupby("patient_id").first()
+    test = (cases.fold == 0).to_numpy()
+    model = HistGradientBoostingClassifier(max_depth=3, random_state=0).fit(inputs.values[~test], cases.label[~test])
+    rows = cases[test].assign(risk=model.predict_proba(inputs.values[test])[:, 1], true_label=cases.label)
+    found = with_intervals(RiskScores(), rows[["source_patient_id", "risk", "true_label"]].to_dict("records"))
+    print(f"{name:<18}AUC {found['auc']:.3f} ({found['auc_ci_low']:.3f} to {found['auc_ci_high']:.3f})")
+
+
+def main(manifest: Path, blur_manifest: Path) -> None:
+    table, blurred = read(manifest), read(blur_manifest)
+    blurred["sharpness"] = [sharpness(blur_manifest.parent / image) for image in blurred.image]
+    score("dates", table, by_scan(table, "days"))
+    score("true sizes", table, by_scan(table, "log_size"))
+    score("number of scans", table, table.groupby("patient_id").size().to_frame())
+    score("blur", blurred, by_scan(blurred, "sharpness"))
+    score("sizes and dates", table, pd.concat([by_scan(table, "days"), by_scan(table, "log_size")], axis=1))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

@@ -1,0 +1,54 @@
+"""What every importer shares: paths relative to the new manifest, and an account of what was left out."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from ..data import DESCRIPTION
+from ..errors import InputError
+from ..io import read_table, write_table
+
+
+class Imported:
+    def __init__(self, folder: Path, description: str) -> None:
+        self.folder, self.description = folder, description
+        self.rows: list[dict[str, Any]] = []
+        self.left_out: list[dict[str, str]] = []
+
+    def add(self, row: dict[str, Any]) -> None:
+        cells = {
+            name: Path(os.path.relpath(value.resolve(), self.folder.resolve())).as_posix()
+            if isinstance(value, Path)
+            else value
+            for name, value in row.items()
+        }
+        self.rows.append(cells | {DESCRIPTION: self.description})
+
+    def leave_out(self, what: str, reason: str, detail: object = "") -> None:
+        self.left_out.append({"what": what, "reason": reason, "detail": str(detail)})
+
+    def write(self) -> None:
+        counts = Counter(row["reason"] for row in self.left_out)
+        account = "".join(f"\n  left out {count}: {reason}" for reason, count in counts.most_common())
+        if not self.rows:
+            raise InputError(f"the source holds no usable case of {self.description}{account}")
+        if self.left_out:
+            write_table(self.folder / "left_out.csv", self.left_out)
+        write_table(self.folder / "manifest.csv", self.rows)
+        print(f"Kept {len(self.rows)} rows{account}")
+
+
+def find_file(source: Path, pattern: str) -> Path:
+    """The match nearest to the top of ``source``."""
+    found = min(source.rglob(pattern), key=lambda path: (len(path.parts), path), default=None)
+    if found is None:
+        raise InputError(f"{source} holds no {pattern}")
+    return found
+
+
+def read_columns(path: Path, *names: str) -> list[dict[str, str]]:
+    table = read_table(path, names)
+    if missing := [name for name in names if name not in table.columns]:
+        raise InputError(f"{path} has no column {', '.join(missing)}")
+    return list(table.rows.values())

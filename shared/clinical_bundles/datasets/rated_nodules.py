@@ -1,0 +1,48 @@
+"""A simulated cohort for nodule_rating, in which the drawn traits decide the ratings."""
+
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ..data import DESCRIPTION
+from ..io import write_table
+from .phantom import Phantom
+from .scanner import scan
+
+
+def simulate_nodules(folder: Path, *, patients: int = 300, seed: int = 0) -> None:
+    """One drawn nodule a patient. Size and spiculation raise its malignancy, and calcification lowers it."""
+    random, rows = np.random.default_rng(seed), []
+    for number in tqdm(range(patients), "Simulating", leave=False, disable=None):
+        diameter, calcified = (float(np.exp(random.uniform(np.log(4), np.log(20)))), bool(random.random() < 0.15))
+        solid, roundness, sharp, lobulated, spiculated = random.beta([3, 2, 2, 1, 1], [1, 1, 1, 2, 2]).tolist()
+        nodule = Phantom(
+            int(random.integers(2**31)), diameter, solid, roundness, sharp, lobulated, spiculated, calcified
+        )
+        traits = {
+            "malignancy": 0.45 + 0.5 * np.log(diameter / 9) + 0.4 * spiculated - 0.6 * calcified,
+            "subtlety": 0.5 * solid + diameter / 30,
+            "sphericity": roundness,
+            "margin": sharp,
+            "lobulation": lobulated,
+            "spiculation": spiculated,
+            "texture": solid,
+        }
+        # The mean of four simulated readers, as in LIDC-IDRI.
+        ratings = {
+            name: (1 + 4 * value + random.normal(0, 0.5, 4)).round().clip(1, 5).mean() for name, value in traits.items()
+        }
+        name = f"sim{seed}-{number:04}"
+        place = {"id": f"{name}-1", "patient_id": name, "image": f"images/{name}.nii"}
+        rows.append(
+            place
+            | scan(nodule, folder / place["image"], random)
+            | ratings
+            | {
+                "calcification": 3 if calcified else 6,
+                "diameter_mm": round(diameter, 2),
+                DESCRIPTION: "simulated nodules",
+            }
+        )
+    write_table(folder / "manifest.csv", rows)

@@ -1,0 +1,45 @@
+"""Baselines without a network, fitted on a few numbers about each case."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from ..data import Case
+from ..engine import CheckedCohort, Recipe
+from ..engine.model import Prediction, with_truth
+from ..errors import InputError
+
+
+class MissingFacts(InputError):
+    """The cohort lacks what a baseline is fitted on."""
+
+
+class TableBaseline:
+    """A scikit-learn classifier on the cohort's ``facts``, or on those named in ``inputs``.
+
+    It chooses nothing, so it is fitted on the training and validation parts together.
+    """
+
+    def __init__(self, *, estimator: Any, inputs: Sequence[str] | None = None) -> None:
+        self.estimator, self.inputs = estimator, inputs
+
+    def test_rows(self, recipe: Recipe, cohort: CheckedCohort) -> list[Prediction]:
+        kind, parts = recipe["cohort"], cohort.split(recipe)
+
+        def table(cases: list[Case]) -> np.ndarray:
+            facts = [kind.facts(case, cohort.store[case]) for case in cases]
+            return np.array([[each.get(name, np.nan) for name in self.inputs or each] for each in facts], float)
+
+        known = [case for case in parts["train"] + parts["validation"] if kind.stratum(case) in kind.classes]
+        inputs = table(known)
+        if not known or np.isnan(inputs).all(0).any():
+            raise MissingFacts(f"it needs the main label and {', '.join(self.inputs or ['every input'])}")
+        pipeline = make_pipeline(SimpleImputer(), StandardScaler(), clone(self.estimator))
+        pipeline.fit(inputs, [kind.classes.index(kind.stratum(case)) for case in known])
+        predictions = recipe["postprocessing"].from_probabilities(pipeline.predict_proba(table(parts["test"])))
+        return with_truth(recipe, parts["test"], predictions)

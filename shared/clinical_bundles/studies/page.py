@@ -1,0 +1,76 @@
+"""A study's tables and page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..engine import Recipe
+from ..engine.model import rounded
+from ..io import write_table
+from ..reporting import Panel, write_page
+from ..reporting.evidence import BLUE, GREY, new_figure
+from ..reporting.pages import drawing
+from .comparison import VariantResult, paired_tests
+
+METHOD = (
+    "Mean and SD are over the runs; runs share training cases, so the SD is no confidence interval. "
+    "Pooled scores are on all test cases together, with 95% intervals from 1,000 resamples of the patients. "
+    "Differences are paired, on the same resamples, and p is not corrected for multiple comparisons."
+)
+
+
+def write_study(
+    folder: Path, recipe: Recipe, results: list[VariantResult], facts: dict[str, str], notes: Sequence[str]
+) -> str:
+    """Write results.csv, comparisons.csv and report.html. Gives the main table as text."""
+    summaries = [result.summary(score) for result in results for score in result.scores]
+    tests = paired_tests(results)
+    write_table(folder / "results.csv", [rounded(row) | {"cohort": facts["Cohort"]} for row in summaries])
+    write_table(folder / "comparisons.csv", [rounded(row) for row in tests])
+    found = {row["score"] for row in summaries}
+    shown = [
+        score for score in (*recipe["scores"].headline, *getattr(recipe["scores"], "compared", ())) if score in found
+    ]
+    with drawing():
+        panels = [_panel([row for row in summaries if row["score"] == score], tests) for score in shown]
+    facts = facts | {"Method": METHOD}
+    write_page(folder / "report.html", f"{recipe.meta['name']}: study", recipe.meta, facts, notes, panels)
+    table = panels[0].table if panels else None
+    widths = [max(map(len, column)) for column in zip(*(table or []), strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table or []]
+    return "\n".join([*shown[:1], *lines])
+
+
+def _panel(rows: list[dict[str, Any]], tests: list[dict[str, Any]]) -> Panel:
+    score, reference, constant = rows[0]["score"], rows[0]["variant"], rows[0]["constant"]
+    against = {test["variant"]: test for test in tests if (test["score"], test["reference"]) == (score, reference)}
+    table = [["Variant", "Mean", "SD", "Pooled (95% interval)", f"Against {reference}", "p"]]
+    for row in rows:
+        spread = "" if np.isnan(row["sd"]) else f"{row['sd']:.3f}"
+        cells = [
+            row["variant"],
+            f"{row['mean']:.3f}",
+            spread,
+            "{pooled:.3f} ({ci_low:.3f} to {ci_high:.3f})".format(**row),
+        ]
+        test = against.get(row["variant"])
+        table.append(
+            cells
+            + (
+                ["{difference:+.3f} ({ci_low:+.3f} to {ci_high:+.3f})".format(**test), f"{test['p']:.3f}"]
+                if test
+                else ["", ""]
+            )
+        )
+    figure = new_figure(7, 0.6 + 0.22 * len(rows))
+    axes = figure.subplots()
+    names = [row["variant"] for row in rows]
+    axes.hlines(names, [row["ci_low"] for row in rows], [row["ci_high"] for row in rows], color=BLUE)
+    axes.plot([row["pooled"] for row in rows], names, "o", color=BLUE, markersize=4)
+    axes.set(xlabel=score, ylim=(len(rows) - 0.5, -0.5))
+    if np.isfinite(constant):
+        table.append(["constant answer", "", "", f"{constant:.3f}", "", ""])
+    axes.grid(axis="x", color=GREY, alpha=0.2)
+    return Panel(score, "Pooled score and its 95% interval.", figure, table)
