@@ -20,7 +20,7 @@ def init(bundle: str, folder: str) -> None:
     print(f"Next: python -m monai.bundle run training --config_file {Path(folder, 'configs', 'train.json')}")
 
 
-@SetParseFn(str, "dataset", "source", "destination", "xml")
+@SetParseFn(str, "dataset", "source", "destination", "xml", "split", "tags")
 def prepare(dataset: str, source: str, destination: str | None = None, **options: Any) -> None:
     """Write a public data set, or a simulated cohort, as DESTINATION/manifest.csv.
 

@@ -1,9 +1,13 @@
 """Cohorts: manifests, cases, splits, the crop cache and batches."""
 
+from .cache import CropCache
 from .cohort import DESCRIPTION, SOURCE_PATIENT, Case, Cohort, Source, describe
+from .controls import ShuffledImages
 from .dataset import Batch, Batches, CaseDataset, CaseStore, RowFaults, collate
 from .histories import DAYS_PER_MONTH, ScanHistories
 from .nodules import Nodules
+from .radiographs import RadiographStudies
+from .report_assets import ReportAssets
 from .splits import Splits
 
 __all__ = [
@@ -16,9 +20,13 @@ __all__ = [
     "CaseDataset",
     "CaseStore",
     "Cohort",
+    "CropCache",
     "Nodules",
+    "RadiographStudies",
+    "ReportAssets",
     "RowFaults",
     "ScanHistories",
+    "ShuffledImages",
     "Source",
     "Splits",
     "collate",

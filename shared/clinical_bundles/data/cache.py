@@ -33,7 +33,6 @@ class CropCache:
 
     def __init__(self, transform: Transform) -> None:
         self.transform = transform
-        self.folder = cache_folder()
         steps = getattr(transform, "transforms", [transform])
         recipe = hashlib.sha256(pickle.dumps(steps) + _package_code())
         for step in steps:
@@ -43,18 +42,23 @@ class CropCache:
 
     def __call__(self, case: Case) -> Arrays:
         files = [self._signature(source.path) for source in case.sources()]
-        name = hashlib.sha256(repr((self._recipe, case.inputs, files)).encode()).hexdigest()
-        entry = self.folder / name[:2] / f"{name}.npz"
-        try:
-            with np.load(entry) as stored:
-                return dict(stored)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-            pass  # Absent, or damaged as its checksum shows: make it again.
-        arrays = self.transform(dict(case.inputs))
-        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)  # The crops are patient data.
-        with atomic_write(entry, durable=False) as file:
-            np.savez(file, allow_pickle=False, **arrays)
-        return arrays
+        key = repr((self._recipe, case.inputs, files)).encode()
+        return cached_arrays(key, lambda: self.transform(dict(case.inputs)))
+
+
+def cached_arrays(key: bytes, make: Callable[[], Arrays]) -> Arrays:
+    name = hashlib.sha256(key).hexdigest()
+    entry = cache_folder() / name[:2] / f"{name}.npz"
+    try:
+        with np.load(entry) as stored:
+            return dict(stored)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        pass  # Absent, or damaged as its checksum shows: make it again.
+    arrays = make()
+    cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)  # The entries are patient data.
+    with atomic_write(entry, durable=False) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+    return arrays
 
 
 @cache

@@ -46,7 +46,9 @@ class Case:
     @property
     def patient_id(self) -> str:
         """The person, by whom cohorts are split and intervals are drawn."""
-        return self.rows[0].text(SOURCE_PATIENT) or self.rows[0].text("patient_id") or self.id
+        return next(
+            (name for row in self.rows for name in map(row.text, (SOURCE_PATIENT, "patient_id")) if name), self.id
+        )
 
     @property
     def faults(self) -> list[str]:
@@ -64,7 +66,7 @@ class Cohort(ABC):
         id_column: names a case in the manifest and in predictions.csv.
         required: the input columns.
         optional: input columns that may be absent.
-        label_columns: at least one is needed to train or evaluate.
+        label_columns: at least one is needed to train or evaluate, or all with ``needs_all_labels``.
         numeric: the columns that hold numbers.
         classes: the strata that the main prediction tells apart.
     """
@@ -73,6 +75,7 @@ class Cohort(ABC):
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     label_columns: tuple[str, ...] = ()
+    needs_all_labels = False
     numeric: tuple[str, ...] = ("x", "y", "z")
     classes: tuple[str, ...] = ()
 
@@ -90,7 +93,9 @@ class Cohort(ABC):
                 return []
         needed = dict.fromkeys((self.id_column, *["patient_id"] * labelled, *self.required))
         missing = [column for column in needed if column not in table.columns]
-        if labels and not set(labels) & set(table.columns):
+        if self.needs_all_labels:
+            missing += [column for column in labels if column not in table.columns]
+        elif labels and not set(labels) & set(table.columns):
             missing.append(" or ".join(labels))
         if missing:
             raise InputError(f"{name} has no column {', '.join(missing)}; wanted {', '.join([*needed, *labels])}")

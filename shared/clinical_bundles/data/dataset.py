@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
 from ..errors import InputError
-from .cache import Arrays, CropCache, Transform
+from .cache import Arrays
 from .cohort import Case
 
 Batch = dict[str, Any]
@@ -26,10 +26,10 @@ class RowFaults(InputError):
 
 
 class CaseStore:
-    """Preprocess each case once. The first ``memory_mb`` stay in memory, the rest in the disk cache."""
+    """Each case's arrays. The first ``memory_mb`` are kept; ``make`` is asked again for the rest."""
 
-    def __init__(self, transform: Transform, *, cached: bool, memory_mb: int = 2000) -> None:
-        self._make = CropCache(transform) if cached else lambda case: transform(dict(case.inputs))
+    def __init__(self, make: Callable[[Case], Arrays], *, memory_mb: int = 2000) -> None:
+        self._make = make
         self._kept: dict[str, Arrays] = {}
         self._room = memory_mb * 10**6
 
@@ -83,8 +83,8 @@ def collate(items: Sequence[Batch]) -> Batch:
         values = [item[name] for item in items]
         if isinstance(first, np.ndarray) and first.ndim:
             batch[name] = pad_sequence([torch.from_numpy(value) for value in values], batch_first=True)
-        elif isinstance(first, str):
-            batch[name] = values
+        elif np.asarray(first).dtype.kind == "U":
+            batch[name] = list(map(str, values))
         else:
             batch[name] = torch.from_numpy(np.array(values, np.float32))
     return batch

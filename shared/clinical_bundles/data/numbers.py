@@ -19,7 +19,7 @@ def _tidy(text: str) -> str:
 
 def decimal_marks(texts: Iterable[str], delimiter: str) -> set[str]:
     """The decimal marks that a table's numbers, or failing those its delimiter, show it to use."""
-    marks, doubtful = set(), set()
+    marks, doubtful = set[str](), set[str]()
     for text in map(_tidy, texts):
         if (PLAIN.fullmatch(text) or GROUPED.fullmatch(text)) and (found := re.findall("[.,]", text)):
             (doubtful if EITHER.fullmatch(text) else marks).add(found[-1])

@@ -2,13 +2,21 @@
 
 from collections.abc import Callable
 
+from .drawn_radiographs import simulate_radiographs
 from .growth import lidc_growth, simulate_growth
+from .iu_xray import iu_xray
 from .lidc import lidc, luna16
 from .rated_nodules import simulate_nodules
 
 # By the names that `clinical-bundles prepare` takes. Importers take a source and a folder, simulators a folder.
-IMPORTERS: dict[str, Callable[..., None]] = {"lidc": lidc, "luna16": luna16, "lidc-growth": lidc_growth}
+IMPORTERS: dict[str, Callable[..., None]] = {
+    "iu-xray": iu_xray,
+    "lidc": lidc,
+    "luna16": luna16,
+    "lidc-growth": lidc_growth,
+}
 SIMULATORS: dict[str, Callable[..., None]] = {
     "simulated-growth": simulate_growth,
     "simulated-nodules": simulate_nodules,
+    "simulated-radiographs": simulate_radiographs,
 }

@@ -22,19 +22,28 @@ def pick_device(name: str = "auto") -> torch.device:
 
 
 class PrepareBatch:
-    """Move a batch to the device, augment it, and pass ``inputs`` to the network. The loss gets the batch."""
+    """Encode a batch's text, move it to the device and augment it.
 
-    def __init__(self, *, inputs: Sequence[str], augmentation: Callable[[Batch], Batch] | None = None) -> None:
-        self.inputs, self.augmentation = inputs, augmentation
+    The network gets those of ``inputs`` that the batch has, and the loss gets the whole batch.
+    """
+
+    def __init__(
+        self,
+        *,
+        inputs: Sequence[str],
+        encode: Callable[[Batch], Batch] | None = None,
+        augmentation: Callable[[Batch], Batch] | None = None,
+    ) -> None:
+        self.inputs, self.encode, self.augmentation = inputs, encode, augmentation
 
     def __call__(self, batch: Batch, device: torch.device, non_blocking: bool = False) -> tuple[Any, ...]:
         batch = {
             name: value.to(device, non_blocking=non_blocking) if isinstance(value, torch.Tensor) else value
-            for name, value in batch.items()
+            for name, value in (self.encode(batch) if self.encode else batch).items()
         }
         if self.augmentation is not None:
             batch = self.augmentation(batch)
-        return batch[self.inputs[0]], batch, (), {name: batch[name] for name in self.inputs[1:]}
+        return batch[self.inputs[0]], batch, (), {name: batch[name] for name in self.inputs[1:] if name in batch}
 
 
 class MixedPrecision(Inferer):

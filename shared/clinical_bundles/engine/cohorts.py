@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ..data import Case, CaseStore, describe
+from ..data import Case, CaseStore, CropCache, describe
 from ..errors import InputError, fault_list
 from .recipe import Recipe
 
@@ -23,7 +23,7 @@ class CheckedCohort:
     @classmethod
     def read(cls, recipe: Recipe, manifest: Path, *, quiet: bool = False) -> "CheckedCohort":
         cases = recipe["cohort"].read(manifest, labelled=True)
-        store = CaseStore(recipe["preprocessing"], cached=True)
+        store = CaseStore(CropCache(recipe["preprocessing"]))
         progress = tqdm(cases, "Reading", unit="case", leave=False, disable=quiet or None)
         digests = {case.id: found for case in progress if (found := store.check(case))}
         if splits := recipe.get("splits"):

@@ -8,6 +8,7 @@ from ..io import write_json, write_table
 from ..metrics import patients_of, with_intervals
 from ..reporting import CaseView, Evidence, headline, write_report
 from .cohorts import CheckedCohort
+from .features import with_features
 from .model import Model, with_truth
 from .predictor import Predictor
 from .run_folder import RunFolder, marks_of, output_folder
@@ -26,10 +27,18 @@ def write_evaluation(
     """Predict every case, and score those that the model never met. Gives the scores and any warnings."""
     recipe, record, seen = model.recipe, run.record(), run.seen()
     cases = sorted(cases, key=lambda case: case.id)
-    rows = with_truth(recipe, cases, model.predict(cases, cohort.store))
+    store = with_features(model, cohort.store, cases, quiet=True)
+    rows = with_truth(recipe, cases, model.predict(cases, store))
+    for name, control in (recipe.get("controls") or {}).items():
+        for row, values in zip(rows, model.predict(cases, control(cases, store)), strict=True):
+            row |= {f"{name}_{column}": values[column] for column in control.columns}
     for case, row in zip(cases, rows, strict=True):
         met = int(bool(marks_of(case, cohort.digests) & seen))
-        row |= {"seen_in_training": met, "trained_on": record["trained_on"], "error": ""}
+        row |= (recipe.get("fixed_answer") or {}) | {
+            "seen_in_training": met,
+            "trained_on": record["trained_on"],
+            "error": "",
+        }
     write_table(folder / "predictions.csv", rows)
 
     fresh = [at for at, row in enumerate(rows) if not row["seen_in_training"]]

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from ..data import Case, CaseStore
 from ..errors import InputError, suggestion
-from ..metrics import to_columns
+from ..metrics import columns_for
 from .model import Model, with_truth
 from .run_folder import RunFolder, load_tensors, save_tensors
 
@@ -107,7 +107,7 @@ class Fitting:
 
     def _validate(self, entry: dict[str, float]) -> float:
         rows = with_truth(self.recipe, self.validation, self.model.predict(self.validation, self.store))
-        scores = self.recipe["scores"](to_columns(rows))
+        scores = self.recipe["scores"](columns_for(self.recipe["scores"], rows))
         rule = str(self.recipe["best_epoch"])
         rules = [f"{end}_{name}" for end in ("lowest", "highest") for name in scores]
         if rule not in rules:

@@ -57,4 +57,4 @@ class Model:
         """One case as the network's keyword arguments, for figures that look inside it."""
         prepare = self._evaluator.prepare_batch
         batch = prepare(collate([store[case]]), self._evaluator.state.device)[1]
-        return {name: batch[name] for name in prepare.inputs}
+        return {name: batch[name] for name in prepare.inputs if name in batch}

@@ -44,6 +44,10 @@ def checked_options(function: Callable[..., Any], options: Mapping[str, Any]) ->
 def _typed(name: str, value: Any, default: Any) -> Any:
     if name in PATHS or name == "fold" or (isinstance(value, str) and value[:1] in ("$", "@")):
         return value
+    if value is None or value == "null":  # MONAI drops an override of None.
+        if name in AT_LEAST:
+            raise InputError(f"{name} is null; wanted a number")
+        return None
     if isinstance(default, bool) or name == "amp":
         if str(value).lower() not in ("true", "false", "1", "0"):
             raise InputError(f"{name} is {value!r}; wanted true or false")

@@ -19,6 +19,7 @@ class Predictor:
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.run = recipe, RunFolder(recipe.root)
+        self.run.require_weights()
         self.run.load_weights(recipe["network"])
         self.model = Model(recipe)
         self.model.network.eval()
@@ -45,7 +46,7 @@ class Predictor:
         # By id, so that the order of the rows changes no batch and so no digit.
         order = sorted(range(len(cases)), key=lambda at: cases[at].id)
         for start in range(0, len(order), CASES_AT_ONCE):
-            store = CaseStore(self.recipe["preprocessing"], cached=False)
+            store = CaseStore(lambda case: self.recipe["preprocessing"](dict(case.inputs)))
             good = [
                 at for at in order[start : start + CASES_AT_ONCE] if not cases[at].faults and store.check(cases[at])
             ]

@@ -28,7 +28,7 @@ INFERENCE = (
 # For each saved config: its workflow, the function behind that, and the ids that the function reads.
 WORKFLOWS = {
     "inference.json": ("inference", "run_inference", (*INFERENCE, "pictures", "picture")),
-    "evaluate.json": ("evaluation", "run_evaluation", (*INFERENCE, "scores", "figures")),
+    "evaluate.json": ("evaluation", "run_evaluation", (*INFERENCE, "scores", "figures", "controls", "fixed_answer")),
 }
 
 
@@ -38,7 +38,9 @@ class Recipe:
     def __init__(self, config: Mapping[str, Any], root: Path) -> None:
         self.root = root.absolute()
         self.paths = {name: Path(str(config[name])).expanduser() for name in PATHS if config.get(name)}
-        self.config = deepcopy({name: None if name in PATHS else value for name, value in config.items()})
+        self.config: dict[str, Any] = deepcopy(
+            {name: None if name in PATHS else value for name, value in config.items()}
+        )
         self.meta: dict[str, Any] = self.config.pop(META, None) or {}
         if "name" not in self.meta:
             raise InputError(f"{root} has no configs/metadata.json with a name; give the bundle's config first")
@@ -72,7 +74,7 @@ class Recipe:
         return self._parser.get_parsed_content(name)
 
     def get(self, name: str) -> Any:
-        return self[name] if name in self._parser else None
+        return self[name] if name in self.config else None
 
     def settings(self) -> dict[str, Any]:
         """All that decides a run's result, apart from the cohort."""
@@ -90,7 +92,7 @@ class Recipe:
         """The files of a run's ``configs``. Each has all that it needs, so weights never meet another recipe."""
         saved = {"train.json": self.config, "metadata.json": self.meta}
         for file, (workflow, function, ids) in WORKFLOWS.items():
-            package = self.config["training"]["_target_"].rpartition(".")[0]
+            package = __name__.rpartition(".")[0]
             saved[file] = self.built_from("imports", *ids) | {
                 workflow: {"_target_": f"{package}.{function}"},
                 "run": f"@{workflow}",

@@ -116,7 +116,7 @@ class RunFolder:
         if (logging := recipe.root / "configs" / "logging.conf").is_file() and recipe.root != self.root.absolute():
             shutil.copyfile(logging, self.root / "configs" / "logging.conf")
 
-    def load_weights(self, network: torch.nn.Module) -> None:
+    def require_weights(self) -> None:
         if not self.weights.is_file() or not self.record().get("finished"):
             if self.record():
                 state = "has lost models/model.pt" if self.record().get("finished") else "is not finished"
@@ -125,6 +125,8 @@ class RunFolder:
                 f"{self.root} has no trained weights. Train first, then use the run that it writes:\n"
                 f"  python -m monai.bundle run training --config_file {self.root}/configs/train.json --manifest F"
             )
+
+    def load_weights(self, network: torch.nn.Module) -> None:
         try:
             network.load_state_dict(load_tensors(self.weights), strict=True)
         except (RuntimeError, TypeError) as error:

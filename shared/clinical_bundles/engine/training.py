@@ -10,6 +10,7 @@ from ..locations import bundle_folder
 from ..reporting import headline, write_model_card
 from .cohorts import CheckedCohort
 from .evaluation import write_evaluation
+from .features import with_features
 from .fitting import Fitting, reseed
 from .model import Model
 from .recipe import Recipe
@@ -24,8 +25,9 @@ def train(recipe: Recipe, *, quiet: bool = False) -> Path:
     given, manifest = recipe.paths.get("output_dir"), recipe.paths.get("manifest")
     if given is not None:
         RunFolder(given).require_free()
-    reseed(recipe["seed"], 0)
-    model = Model(recipe)
+    start = recipe.paths.get("initial_weights")
+    if earlier := RunFolder(bundle_folder(start)) if start else None:
+        earlier.require_weights()
     # A user's faults are listed before any folder is made.
     cohort = CheckedCohort.read(recipe, manifest, quiet=quiet) if manifest else None
     parts = cohort.split(recipe) if cohort else {}
@@ -37,7 +39,7 @@ def train(recipe: Recipe, *, quiet: bool = False) -> Path:
         cohort = cohort or CheckedCohort.read(recipe, manifest, quiet=quiet)
         parts = parts or cohort.split(recipe)
         say(cohort.summary(recipe, parts))
-        _fit(model, run, cohort, parts, quiet)
+        model = _fit(recipe, run, cohort, parts, earlier, quiet)
         metrics = write_evaluation(model, run, cohort, parts["test"], run.root / "eval")[0] if parts["test"] else {}
         write_model_card(run.root / "docs" / "README.md", recipe.meta, run.record(), metrics)
         run.note(finished=True)
@@ -57,32 +59,45 @@ def _simulate(recipe: Recipe, run: RunFolder) -> Path:
     return manifest
 
 
-def _fit(model: Model, run: RunFolder, cohort: CheckedCohort, parts: dict[str, list[Case]], quiet: bool) -> None:
+def _fit(
+    recipe: Recipe,
+    run: RunFolder,
+    cohort: CheckedCohort,
+    parts: dict[str, list[Case]],
+    earlier: RunFolder | None,
+    quiet: bool,
+) -> Model:
     """Networks may define ``begin_training(labels, fresh=...)`` and ``calibrate(outputs_and_batches)``."""
-    recipe, network = model.recipe, model.network
+    if assets := recipe.get("assets"):
+        assets.prepare(parts["train"], earlier and earlier.weights.parent)
+    reseed(recipe["seed"], 0)
+    model = Model(recipe)
+    network = model.network
     placed = [(part, case) for part, cases in parts.items() for case in cases]
     run.require_same("cases", [[part, case.id] for part, case in placed] + [cohort.fingerprint()])
     run.save_configs(recipe)
+    if assets:
+        assets.save(run.weights.parent)
     write_table(
         run.root / "splits.csv",
         [{"id": case.id, "patient_id": case.patient_id, "split": part} for part, case in placed],
     )
     seen = {mark for part, case in placed if part != "test" for mark in marks_of(case, cohort.digests)}
     trained_on = describe(parts["train"])
-    if start := recipe.paths.get("initial_weights"):
-        earlier = RunFolder(bundle_folder(start))
+    if earlier:
         earlier.load_weights(network)
         seen |= earlier.seen()
         trained_on += f", starting from weights trained on {earlier.record()['trained_on']}"
     run.save_seen(seen)
     if hasattr(network, "begin_training"):
-        network.begin_training([case.labels for case in parts["train"]], fresh=not start)
+        network.begin_training([case.labels for case in parts["train"]], fresh=not earlier)
 
-    fitting = Fitting(model, run, parts, cohort.store)
+    store = with_features(model, cohort.store, cohort.cases, quiet=quiet)
+    fitting = Fitting(model, run, parts, store)
     fitting.fit(quiet=quiet)
     if hasattr(network, "calibrate") and parts["validation"]:
         results: list[tuple[object, object]] = []
-        model.run(parts["validation"], cohort.store, lambda *result: results.append(result))
+        model.run(parts["validation"], store, lambda *result: results.append(result))
         network.calibrate(results)
     save_tensors(run.weights, {name: value.cpu() for name, value in network.state_dict().items()})
     sizes = {part: len(cases) for part, cases in parts.items()}
@@ -93,3 +108,4 @@ def _fit(model: Model, run: RunFolder, cohort: CheckedCohort, parts: dict[str, l
         best_epoch=fitting.best["epoch"],
         history=fitting.history,
     )
+    return model

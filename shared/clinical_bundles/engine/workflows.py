@@ -19,7 +19,7 @@ from .training import train
 
 def run_training() -> None:
     with short_errors():
-        train(_running_recipe())
+        train(_running_recipe(training=True))
 
 
 def run_evaluation() -> None:
@@ -62,7 +62,7 @@ def _running_workflow() -> ConfigWorkflow:
     raise InputError("this config must be run by `python -m monai.bundle run` or a ConfigWorkflow")
 
 
-def _running_recipe() -> Recipe:
+def _running_recipe(*, training: bool = False) -> Recipe:
     workflow = _running_workflow()
     config = dict(workflow.parser.get())
     if workflow.init_id != "initialize" and workflow.init_id not in config:
@@ -70,11 +70,25 @@ def _running_recipe() -> Recipe:
             f"{workflow.init_id} would be ignored. Put quotes around a path with spaces, "
             "and give several configs as --config_file a.json,b.json"
         )
+    given: set[str] = set()
     if command := dict(_callers()).get("monai.bundle.scripts.run"):
         if not command["config_file"]:
             raise InputError("name the config with --config_file")
-        base = ConfigParser.load_config_file(ensure_tuple(command["config_file"])[0])
+        files = command["config_file"]
+        first, *overlays = (
+            files.split(",") if isinstance(files, str) and not Path(files).is_file() else ensure_tuple(files)
+        )
+        base = ConfigParser.load_config_file(first)
+        given = {
+            name.split("::")[0]
+            for name in [
+                *command["override"],
+                *(name for file in overlays for name in ConfigParser.load_config_file(file)),
+            ]
+        }
         config = checked(config, base) | _paths_as_typed(command["override"])
+    if training and not config.get("manifest"):
+        config |= {name: value for name, value in config.get("without_manifest", {}).items() if name not in given}
     return Recipe(config, Path(bundle_root()))
 
 

@@ -2,6 +2,7 @@
 
 from .atomic import atomic_write, new_folder, write_json, write_text
 from .open import image_files, open_volume, signature
+from .radiograph import read_radiograph
 from .tables import Table, read_results, read_table, write_table
 from .volume import Volume
 from .writers import write_nifti
@@ -13,6 +14,7 @@ __all__ = [
     "image_files",
     "new_folder",
     "open_volume",
+    "read_radiograph",
     "read_results",
     "read_table",
     "signature",

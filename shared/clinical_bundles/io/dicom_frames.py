@@ -37,22 +37,32 @@ class Frame:
     steps_lps_mm: np.ndarray
 
 
-def read_frames(path: Path) -> list[Frame]:
-    """The slices of a file, from its header. Scouts, reports and files that are not DICOM have none."""
+def looks_like_dicom(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(132)
-        # Old archives leave out the preamble and start with group 2 or 8.
-        if start[128:] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
-            return []
-        file.seek(0)
-        try:
-            return _frames(path, pydicom.dcmread(file, stop_before_pixels=True, force=True, specific_tags=TAGS))
-        except InputError:
-            raise
-        except Exception as error:
-            if start[128:] != b"DICM":
-                return []
-            raise InputError(f"the header of {path.name} is damaged ({type(error).__name__})") from error
+    # Old archives leave out the preamble and start with a low element of group 2 or 8.
+    return start[128:] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
+
+
+def read_dataset(path: Path) -> pydicom.Dataset:
+    """The whole file, ready to decode even if it has no file meta header."""
+    dataset = pydicom.dcmread(path, force=True)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit = dataset.original_encoding[0]
+        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
+    return dataset
+
+
+def read_frames(path: Path) -> list[Frame]:
+    """The slices of a file, from its header. Scouts, reports and files that are not DICOM have none."""
+    if not looks_like_dicom(path):
+        return []
+    try:
+        return _frames(path, pydicom.dcmread(path, stop_before_pixels=True, force=True, specific_tags=TAGS))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"the header of {path.name} is damaged ({type(error).__name__})") from error
 
 
 def _frames(path: Path, header: pydicom.Dataset) -> list[Frame]:
@@ -102,11 +112,7 @@ def decode(frames: list[Frame]) -> np.ndarray:
     opened, dataset = None, pydicom.Dataset()
     for slot, frame in enumerate(frames):
         if frame.path != opened:
-            opened, dataset = frame.path, pydicom.dcmread(frame.path, force=True)
-            if "TransferSyntaxUID" not in dataset.file_meta:
-                implicit = dataset.original_encoding[0]
-                syntax = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
-                dataset.file_meta.TransferSyntaxUID = syntax
+            opened, dataset = frame.path, read_dataset(frame.path)
         stored = pixel_array(dataset, index=frame.index)
         values[slot] = apply_modality_lut(stored, _holder(dataset, frame.index, "PixelValueTransformationSequence"))
         if frame.modality == "CT":

@@ -3,5 +3,6 @@
 from .binary import BinaryLoss
 from .dynamic_weight_average import DynamicWeightAverage
 from .ratings import RatingLosses
+from .reports import ReportLoss
 
-__all__ = ["BinaryLoss", "DynamicWeightAverage", "RatingLosses"]
+__all__ = ["BinaryLoss", "DynamicWeightAverage", "RatingLosses", "ReportLoss"]

@@ -23,6 +23,11 @@ def to_columns(rows: Rows) -> dict[str, np.ndarray]:
     return columns
 
 
+def columns_for(scores: Scores, rows: Rows) -> dict[str, np.ndarray]:
+    """What ``scores`` is called with. One that is slow to compute does the work for each case in ``per_case``."""
+    return getattr(scores, "per_case", to_columns)(rows)
+
+
 def patients_of(rows: Rows) -> list[str]:
     return [row.get("source_patient_id") or row["patient_id"] for row in rows]
 
@@ -36,10 +41,9 @@ def resamples(patients: Sequence[str], count: int = RESAMPLES) -> Iterator[np.nd
         yield np.repeat(np.arange(len(owner)), times[owner])
 
 
-def bootstrap(scores: Scores, rows: Rows) -> dict[str, np.ndarray]:
+def bootstrap(scores: Scores, columns: Columns, patients: Sequence[str]) -> dict[str, np.ndarray]:
     """Each score on every resample. The same patients give the same resamples, so results can be paired."""
-    columns = to_columns(rows)
-    drawn = [scores({name: values[at] for name, values in columns.items()}) for at in resamples(patients_of(rows))]
+    drawn = [scores({name: values[at] for name, values in columns.items()}) for at in resamples(patients)]
     return {name: np.array([each.get(name, np.nan) for each in drawn]) for name in scores(columns)}
 
 
@@ -50,12 +54,17 @@ def interval(drawn: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def has_interval(score: str) -> bool:
+    """Baselines need none, and a resample repeats cases, so it cannot count distinct ones."""
+    return not score.startswith("constant_") and "distinct" not in score
+
+
 def with_intervals(scores: Scores, rows: Rows) -> dict[str, float]:
     """A flat table of scores, with ``_ci_low`` and ``_ci_high``. What these cases leave undefined is left out."""
-    flat, drawn = {}, bootstrap(scores, rows)
-    several = len(set(patients_of(rows))) > 1
-    for name, value in scores(to_columns(rows)).items():
+    columns, patients = columns_for(scores, rows), patients_of(rows)
+    flat, drawn, several = {}, bootstrap(scores, columns, patients), len(set(patients)) > 1
+    for name, value in scores(columns).items():
         flat[name] = value
-        if several and not name.startswith("constant_"):
+        if several and has_interval(name):
             flat[f"{name}_ci_low"], flat[f"{name}_ci_high"] = interval(drawn[name])
     return {name: round(float(value), 6) for name, value in flat.items() if np.isfinite(value)}

@@ -26,7 +26,7 @@ class RatingScores:
         self.three_classes = outputs_of(objective) == 3
 
     def __call__(self, columns: Columns) -> dict[str, float]:
-        scores = {}
+        scores: dict[str, float] = {}
         if "malignancy_probability" in columns and "true_malignancy" in columns:
             scores |= binary_scores(*self.truth_and_probability(columns))
         errors = []

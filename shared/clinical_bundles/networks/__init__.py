@@ -1,8 +1,26 @@
 """The papers' networks and their baselines. They know no engine and no file."""
 
+from .beam_search import BeamSearch
+from .memory_decoder import MemoryDrivenDecoder
 from .multi_task import MultiTaskNetwork
 from .nodule_encoders import ConvolutionalEncoder, MosaicViT
 from .region_encoders import CropEncoder
+from .report_encoders import DenseNetEncoder, HistoryEncoder, ImageEncoder
+from .report_generator import ReportGenerator
+from .tag_heads import PooledTagHead
 from .time_distance_vit import TimeDistanceViT
 
-__all__ = ["ConvolutionalEncoder", "CropEncoder", "MosaicViT", "MultiTaskNetwork", "TimeDistanceViT"]
+__all__ = [
+    "BeamSearch",
+    "ConvolutionalEncoder",
+    "CropEncoder",
+    "DenseNetEncoder",
+    "HistoryEncoder",
+    "ImageEncoder",
+    "MemoryDrivenDecoder",
+    "MosaicViT",
+    "MultiTaskNetwork",
+    "PooledTagHead",
+    "ReportGenerator",
+    "TimeDistanceViT",
+]

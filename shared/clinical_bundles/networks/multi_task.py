@@ -107,7 +107,7 @@ class MultiTaskNetwork(nn.Module):
         total = torch.zeros_like(center_view(image, self.view))
         for view, (turns, mirrored) in zip(self._views(image), self.symmetries, strict=True):
             for member in self.members:
-                weights = member.encoder.attention(view).rot90(-turns, (2, 3))  # type: ignore[union-attr]
+                weights = member.encoder.attention(view).rot90(-turns, (2, 3))  # type: ignore[union-attr, operator]
                 total += weights.flip(1, 3) if mirrored else weights
         return total / total.sum((1, 2, 3), keepdim=True)
 

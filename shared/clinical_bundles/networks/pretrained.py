@@ -18,7 +18,7 @@ def from_pretrained(kind: Any, name: str, **options: Any) -> Any:
         model, report = kind.from_pretrained(name, output_loading_info=True, **options)
     except OSError as error:
         raise InputError(f"the pretrained model {name} could not be loaded: {str(error).splitlines()[0]}") from None
-    if missing := sorted(report["missing_keys"]):
+    if missing := sorted(name for name in report["missing_keys"] if "pooler" not in name):  # Poolers are not used.
         raise InputError(f"the pretrained model {name} lacks {len(missing)} weights, such as {missing[0]}")
     return model
 

@@ -39,10 +39,12 @@ class Evidence:
     def columns(self) -> Columns:
         return to_columns(self.rows)
 
-    def spread(self, column: str, count: int) -> list[CaseView]:
-        """Cases at even steps from the lowest value of ``column`` to the highest: nothing is hand-picked."""
-        order = np.argsort(self.columns[column], kind="stable")
-        return [self.view(order[at]) for at in np.unique(np.linspace(0, len(order) - 1, count).round().astype(int))]
+    def spread(self, values: np.ndarray, count: int) -> list[CaseView]:
+        """Cases at even steps from the lowest of ``values`` to the highest: nothing is hand-picked."""
+        order = np.argsort(values, kind="stable")
+        return [
+            self.view(int(order[at])) for at in np.unique(np.linspace(0, len(order) - 1, count).round().astype(int))
+        ]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Figures for scans over time."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ def show_ct(axes: Axes, image_hu: np.ndarray) -> None:
 
 
 def temporal_emphasis(evidence: Evidence) -> Panel | None:
-    layers = [module.emphasis for module in evidence.network.modules() if hasattr(module, "emphasis")]
+    layers: list[Any] = [module.emphasis for module in evidence.network.modules() if hasattr(module, "emphasis")]
     if not layers:
         return None
     months = torch.linspace(0, 60, 121)
@@ -49,7 +50,7 @@ def _verdict(view: CaseView) -> str:
 
 
 def cases_over_time(evidence: Evidence) -> Panel:
-    views = evidence.spread("risk", 6)
+    views = evidence.spread(evidence.columns["risk"], 6)
     shown = min(MOST_SHOWN, max(len(view.arrays["image"]) for view in views))
     figure = new_figure(max(1.5 * shown, 4.5), 1.75 * len(views))
     for part, view in zip(figure.subfigures(len(views), squeeze=False)[:, 0], views, strict=True):

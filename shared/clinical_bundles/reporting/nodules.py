@@ -41,7 +41,7 @@ def _draw_nodule(part: FigureBase, view: CaseView, network: Any) -> None:
     weights = network.attention(view.arguments["image"])[0].cpu().numpy()
     image = center_view(view.arguments["image"], weights.shape[-1])[0].cpu().numpy()
     shown = np.unique(np.linspace(0, len(image) - 1, MOST_SLICES).round().astype(int))
-    pictures, words = part.subfigures(1, 2, width_ratios=[len(shown), 2.2])
+    pictures, words = part.subfigures(1, 2, squeeze=False, width_ratios=[len(shown), 2.2])[0]
     for column, at in zip(pictures.subplots(2, len(shown), squeeze=False).T, shown, strict=True):
         for axes in column:
             show_ct(axes, image[at])
@@ -72,7 +72,7 @@ def nodule_picture(view: CaseView, network: Any) -> Figure:
 
 
 def attention_over_slices(evidence: Evidence) -> Panel:
-    views = evidence.spread(next(name for name in RATINGS if name in evidence.columns), 4)
+    views = evidence.spread(next(evidence.columns[name] for name in RATINGS if name in evidence.columns), 4)
     figure = new_figure(7, 2.9 * len(views))
     for part, view in zip(figure.subfigures(len(views), squeeze=False)[:, 0], views, strict=True):
         _draw_nodule(part, view, evidence.network)

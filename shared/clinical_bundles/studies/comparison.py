@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..metrics import Rows, Scores, bootstrap, interval, patients_of, to_columns
+from ..metrics import Rows, Scores, bootstrap, columns_for, has_interval, interval, patients_of
 
 
 class VariantResult:
@@ -19,13 +19,11 @@ class VariantResult:
         self.name = name
         pools = [[row for rows in folds for row in rows] for folds in runs.values()]
         self.patients = patients_of(pools[0])
-        self.per_run = _stack([scores(to_columns(rows)) for folds in runs.values() for rows in folds])
-        self.pooled = {
-            name: values.mean() for name, values in _stack([scores(to_columns(pool)) for pool in pools]).items()
-        }
-        self.drawn = {
-            name: values.mean(0) for name, values in _stack([bootstrap(scores, pool) for pool in pools]).items()
-        }
+        self.per_run = _stack([scores(columns_for(scores, rows)) for folds in runs.values() for rows in folds])
+        columns = [columns_for(scores, pool) for pool in pools]
+        self.pooled = {name: values.mean() for name, values in _stack(list(map(scores, columns))).items()}
+        drawn = _stack([bootstrap(scores, each, self.patients) for each in columns])
+        self.drawn = {name: values.mean(0) * (1 if has_interval(name) else np.nan) for name, values in drawn.items()}
         self.scores = [
             name for name, value in self.pooled.items() if np.isfinite(value) and not name.startswith("constant_")
         ]
@@ -56,7 +54,7 @@ def paired_tests(results: list[VariantResult]) -> list[dict[str, Any]]:
     for reference, other in combinations(results, 2):
         # Variants that were split differently have no pairs.
         for score in other.scores if other.patients == reference.patients else ():
-            if score in reference.scores:
+            if score in reference.scores and has_interval(score):
                 drawn = other.drawn[score] - reference.drawn[score]
                 drawn = drawn[np.isfinite(drawn)]
                 low, high = interval(drawn)

@@ -93,7 +93,7 @@ def run_study(
     }
     for job in grid[names[0]]:
         cohort.split(job.recipe())
-    _claim(folder, cohort, base)
+    _claim(folder, cohort)
     waiting = [job for name in networks for job in grid[name] if not job.finished()]
     _train_all(waiting, jobs or (min(torch.get_num_threads(), MOST_JOBS) if base["device"].type == "cpu" else 1))
     if busy := [job for job in waiting if not job.finished()]:
@@ -124,26 +124,17 @@ def run_study(
     print("\n".join([f"Cohort: {facts['Cohort']}", *notes, table, f"Report: {folder / 'report.html'}"]))
 
 
-def _claim(folder: Path, cohort: CheckedCohort, recipe: Recipe) -> None:
-    """Each variant's runs must be of the same cases. Reading may differ by variant, so note each way."""
-    record, reading = folder / "study.json", digest(recipe.built_from("cohort", "preprocessing"))
-    known = json.loads(record.read_text()) if record.exists() else {"format_version": 1, "cohorts": {}}
+def _claim(folder: Path, cohort: CheckedCohort) -> None:
+    """Runs that are compared must be of the same cases, split in the same way."""
+    sides = sorted((case.id, case.rows[0].text("fold"), case.rows[0].text("split").lower()) for case in cohort.cases)
+    record, wanted = folder / "study.json", {"format_version": 1, "cases": digest([cohort.fingerprint(), sides])}
     if not record.exists():
-        new_folder(folder)
-    cells = digest(
-        sorted(
-            sorted(row.cells.get(c, "") for c in ("patient_id", "fold", "split"))
-            for case in cohort.cases
-            for row in case.rows
-        )
-    )
-    fingerprint = f"{cohort.fingerprint()}-{cells}"
-    if known["cohorts"] and known["cohorts"].get(reading) != fingerprint:
+        write_json(new_folder(folder) / record.name, wanted)
+    elif json.loads(record.read_text()) != wanted:
         raise InputError(
             f"the study in {folder} was started on other cases, or with another first variant; "
             "repeat its command, or name a new --output_dir"
         )
-    write_json(record, known | {"cohorts": {reading: fingerprint}})
 
 
 def _train_all(waiting: list[Job], jobs: int) -> None:

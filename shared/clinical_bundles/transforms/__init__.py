@@ -3,5 +3,18 @@
 from .augment import RandomView
 from .crops import CropCT, CropNodule, CropRegions, grid_mm
 from .outputs import Ratings, Risk
+from .reports import EncodeTexts, LoadViews, RandomPicture, Reports
 
-__all__ = ["CropCT", "CropNodule", "CropRegions", "RandomView", "Ratings", "Risk", "grid_mm"]
+__all__ = [
+    "CropCT",
+    "CropNodule",
+    "CropRegions",
+    "EncodeTexts",
+    "LoadViews",
+    "RandomPicture",
+    "RandomView",
+    "Ratings",
+    "Reports",
+    "Risk",
+    "grid_mm",
+]

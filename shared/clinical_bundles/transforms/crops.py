@@ -123,7 +123,7 @@ class CropNodule(CropCT):
     def _rated(self, source: Source) -> dict[str, np.ndarray]:
         crop = self.crop(source)
         margin = (crop.shape[-1] - self.view) // 2
-        seen = (len(crop) // 2, *[slice(margin, margin + self.view)] * 2)
+        seen = np.s_[len(crop) // 2, margin : margin + self.view, margin : margin + self.view]
         # A view of 25 mm or more is filled only by a mass; a narrower one is filled by ordinary nodules.
         width_mm = np.ptp(self.offsets_mm[seen][..., 0])
         for zoom in (1, 2, 3):

@@ -1,0 +1,26 @@
+"""Controls: the same cases with something taken away, to show what a score depends on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .cache import Arrays
+from .cohort import Case
+from .dataset import CaseStore
+
+
+class ShuffledImages:
+    """Give each case the images of another, and leave it everything else."""
+
+    def __init__(self, *, keys: Sequence[str], columns: Sequence[str]) -> None:
+        self.keys, self.columns = keys, columns
+
+    def __call__(self, cases: Sequence[Case], store: CaseStore) -> CaseStore:
+        order = np.random.default_rng(0).permutation(len(cases))
+        donors = {cases[at].id: cases[other] for at, other in zip(order, np.roll(order, 1), strict=True)}
+
+        def swapped(case: Case) -> Arrays:
+            given = store[donors[case.id]]
+            return store[case] | {key: given[key] for key in self.keys if key in given}
+
+        return CaseStore(swapped, memory_mb=0)

@@ -1,0 +1,153 @@
+"""What a report generator needs beside its weights: tokenizers, tags, and its parts' configurations."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+
+from ..errors import InputError
+from ..io import write_json, write_text
+from ..layers.wording import sentences, tag_names, typicality, without_removed
+from .cohort import Case
+
+PARTS = ("image", "history", "decoder")
+
+
+class ReportAssets:
+    """Fitted on the training cases, saved in the run, and read from there if ``folder`` has them.
+
+    Args:
+        pretrained: for "image", "history" and "decoder", a name on the model hub, a folder, or None.
+        configs: the transformers configuration of each part that has no pretrained name.
+        min_tag_cases: rarer tags are not learned.
+        limit_vocabulary: keep only the tokens of the training reports, which makes the output layer small.
+    """
+
+    def __init__(
+        self,
+        *,
+        folder: str,
+        pretrained: Mapping[str, str | None],
+        configs: Mapping[str, Mapping[str, Any]],
+        min_tag_cases: int = 1,
+        limit_vocabulary: bool = True,
+    ) -> None:
+        self._pretrained, self._configs = pretrained, configs
+        self._min_tag_cases, self._limit_vocabulary = min_tag_cases, limit_vocabulary
+        self.ranks: dict[str, float] = {}
+        self._saved: dict[str, Any] = {}
+        if Path(folder, "assets.json").is_file():
+            self.load(Path(folder))
+
+    def __getitem__(self, name: str) -> Any:
+        """One of ``configs``, ``tags``, ``tag_pieces``, ``vocabulary`` and ``fixed_report``."""
+        if not self._saved:
+            self.fit([Case("", [], {"history": ""}, {"findings": "untrained", "tags": "none"})] * self._min_tag_cases)
+        return self._saved[name]
+
+    def fit(self, cases: Sequence[Case]) -> None:
+        reports = [target_sentences(case.labels["findings"]) for case in cases]
+        counts = Counter(tag for case in cases for tag in tag_names(case.labels["tags"]))
+        tags = sorted(tag for tag, count in counts.items() if count >= self._min_tag_cases)
+        if not tags:
+            raise InputError(f"no tag has {self._min_tag_cases} training cases; add tags or lower min_tag_cases")
+        texts = {
+            "decoder": [line for lines in reports for line in lines],
+            "history": [*(case.inputs["history"] for case in cases), *tags],
+        }
+        self.tokenizers = {part: self._tokenizer(part, lines) for part, lines in texts.items()}
+        configs = {part: self._config(part) for part in PARTS}
+        end = configs["decoder"]["eos_token_id"] if self._pretrained["decoder"] else 0
+        used = {token for line in self.tokenizers["decoder"].encode_batch(texts["decoder"]) for token in line.ids}
+        tokens = used if self._limit_vocabulary else set(range(self.tokenizers["decoder"].get_vocab_size()))
+        if not self._pretrained["history"]:
+            configs["history"]["vocab_size"] = self.tokenizers["history"].get_vocab_size()
+        self._saved = {
+            "configs": configs,
+            "tags": tags,
+            "tag_pieces": [self.tokenizers["history"].encode(tag, add_special_tokens=False).ids or [0] for tag in tags],
+            "vocabulary": [end, *sorted(tokens - {end})],
+            "fixed_report": _fixed_report(cases),
+        }
+
+    def rank(self, cases: Sequence[Case]) -> None:
+        """Rank each training report's wording among those with about as many tags, from 0 for the rarest."""
+        scores = typicality([case.labels["findings"] for case in cases])
+        kinds = np.digitize([len(tag_names(case.labels["tags"])) for case in cases], [2, 5, 9])
+        for kind in np.unique(kinds):
+            members = np.flatnonzero(kinds == kind)
+            ranks = np.searchsorted(np.sort(scores[members]), scores[members], "right") / len(members)
+            self.ranks |= {
+                cases[at].labels["findings"]: float(rank) for at, rank in zip(members.tolist(), ranks, strict=True)
+            }
+
+    def prepare(self, cases: Sequence[Case], earlier: Path | None) -> None:
+        """For training: fit, or take over those of the run whose weights it starts from."""
+        self.load(earlier) if earlier else self.fit(cases)
+        self.rank(cases)
+
+    def save(self, folder: Path) -> None:
+        for part, tokenizer in self.tokenizers.items():
+            write_text(folder / f"{part}_tokenizer.json", tokenizer.to_str())
+        write_json(folder / "assets.json", self._saved)
+
+    def load(self, folder: Path) -> None:
+        self._saved = json.loads((folder / "assets.json").read_text(encoding="utf-8"))
+        texts = {part: (folder / f"{part}_tokenizer.json").read_text(encoding="utf-8") for part in PARTS[1:]}
+        self.tokenizers = {part: Tokenizer.from_str(text) for part, text in texts.items()}
+
+    def _config(self, part: str) -> dict[str, Any]:
+        from transformers import AutoConfig
+
+        name = self._pretrained[part]
+        config = (_from_hub(AutoConfig, name) if name else AutoConfig.for_model(**self._configs[part])).to_dict()
+        dropped = ("_name_or_path", "id2label", "label2id", "architectures", "transformers_version")
+        return json.loads(json.dumps({key: value for key, value in config.items() if key not in dropped}))
+
+    def _tokenizer(self, part: str, texts: Iterable[str]) -> Tokenizer:
+        if name := self._pretrained[part]:
+            from transformers import AutoTokenizer
+
+            tokenizer = Tokenizer.from_str(_from_hub(AutoTokenizer, name).backend_tokenizer.to_str())
+            tokenizer.no_padding()
+            tokenizer.no_truncation()
+            return tokenizer
+        spaces = pre_tokenizers.WhitespaceSplit() if part == "decoder" else pre_tokenizers.Whitespace()
+        splitter = pre_tokenizers.Sequence([pre_tokenizers.Split(".", "isolated"), spaces])
+        words = sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(text.lower())})
+        vocabulary = {word: at for at, word in enumerate(["[END]", "[UNK]", "[CLS]", "[SEP]", *words])}
+        tokenizer = Tokenizer(models.WordLevel(vocabulary, "[UNK]"))
+        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), splitter
+        if part == "history":
+            tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+        return tokenizer
+
+
+def target_sentences(findings: str) -> list[str]:
+    """What the decoder learns to write: cleaned sentences without the marks of de-identification."""
+    return [f" {sentence}." for sentence in sentences(without_removed(findings))]
+
+
+def _fixed_report(cases: Sequence[Case]) -> str:
+    """The most typical training report among those that several patients share, so that it is no one's own."""
+    reports = [case.labels["findings"] for case in cases]
+    holders = Counter(report for report, _ in {(case.labels["findings"], case.patient_id) for case in cases})
+    shared = [
+        (score, report) for score, report in zip(typicality(reports), reports, strict=True) if holders[report] > 1
+    ]
+    return (
+        max(shared)[1]
+        if shared
+        else "The heart is normal in size. The lungs are clear. There is no pleural effusion or pneumothorax."
+    )
+
+
+def _from_hub(kind: Any, name: str) -> Any:
+    try:
+        return kind.from_pretrained(name)
+    except (OSError, ValueError) as error:
+        raise InputError(f"the pretrained model {name} could not be loaded: {str(error).splitlines()[0]}") from None

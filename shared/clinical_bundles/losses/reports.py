@@ -1,0 +1,33 @@
+"""The loss of a report generator."""
+
+from collections.abc import Mapping
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class ReportLoss(nn.Module):
+    """The tags' binary cross-entropies, summed over the tags, plus the mean cross-entropy of the words."""
+
+    def __init__(self, *, tag_weight: float = 1.0) -> None:
+        super().__init__()
+        self.tag_weight = tag_weight
+        self._parts: list[tuple[float, float]] = []
+
+    def forward(self, output: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> Tensor:
+        tags = (
+            F.binary_cross_entropy_with_logits(output["tag_logits"], batch["tag_labels"], reduction="none")
+            .sum(1)
+            .mean()
+        )
+        # The word after each position. The roll brings the start mark, which is also the end mark, to the end.
+        words = F.cross_entropy(output["word_logits"], batch["report"].roll(-1, 1)[batch["report_valid"]])
+        self._parts.append((tags.item(), words.item()))
+        return self.tag_weight * tags + words
+
+    def end_epoch(self) -> dict[str, float]:
+        parts, self._parts = self._parts, []
+        return {
+            name: sum(values) / len(values)
+            for name, values in zip(("loss_tags", "loss_words"), zip(*parts, strict=True), strict=True)
+        }

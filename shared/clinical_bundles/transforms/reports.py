@@ -1,0 +1,110 @@
+"""A chest X-ray study on its way into the network, and its report on the way out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from ..data import Batch, ReportAssets, Source
+from ..data.report_assets import target_sentences
+from ..errors import InputError
+from ..io import read_radiograph
+from ..layers.wording import tag_names
+from .crops import for_each
+
+DRAFT = "unreviewed draft"
+
+
+class LoadViews:
+    """``image (2, size, size)``, squeezed square and stretched over 0 to 255, ``views (2,)`` and the history."""
+
+    def __init__(self, *, size: int) -> None:
+        self.size = size
+
+    def __call__(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
+        views = np.array([inputs[name] is not None for name in ("frontal", "lateral")])
+        image = np.zeros((2, self.size, self.size), np.uint8)
+        image[views] = for_each([inputs[name] for name in ("frontal", "lateral") if inputs[name]], self._view)
+        return {"image": image, "views": views, "history_text": np.array(inputs["history"])}
+
+    def _view(self, source: Source) -> np.ndarray:
+        picture = read_radiograph(source.path)
+        if min(picture.shape) < 32 or not np.ptp(picture) > 0:
+            raise InputError(f"{source.path} is blank or under 32 pixels wide; wanted a radiograph")
+        stretched = Image.fromarray((picture - picture.min()) / np.ptp(picture))
+        resized = stretched.resize((self.size, self.size), Image.Resampling.BICUBIC)
+        return (255 * np.asarray(resized).clip(0, 1)).round()
+
+
+class RandomPicture:
+    """A random crop, turn and change of grey level for each view. Never a mirror: sides matter in a report."""
+
+    def __init__(self, *, degrees: float = 10.0, crop: float = 0.9, gamma: float = 0.2) -> None:
+        self.degrees, self.crop, self.gamma = degrees, crop, gamma
+
+    def __call__(self, batch: Batch) -> Batch:
+        pictures = batch["image"].flatten(0, 1)[:, None] / 255
+        turn, across, down, grey = (2 * torch.rand(4, len(pictures)) - 1).to(pictures.device)
+        cos, sin = (self.crop * part(torch.deg2rad(turn * self.degrees)) for part in (torch.cos, torch.sin))
+        matrix = torch.stack([cos, -sin, across * (1 - self.crop), sin, cos, down * (1 - self.crop)], 1).view(-1, 2, 3)
+        moved = F.grid_sample(pictures, F.affine_grid(matrix, list(pictures.shape), False), align_corners=False)
+        return batch | {"image": (255 * moved ** (grey * self.gamma).exp().view(-1, 1, 1, 1)).view_as(batch["image"])}
+
+
+class EncodeTexts:
+    """Add the tokens of a batch's histories, and those of its reports and its tag labels if it has them."""
+
+    def __init__(self, *, assets: ReportAssets, history_tokens: int = 128, report_tokens: int = 200) -> None:
+        self.assets, self.history_tokens, self.report_tokens = assets, history_tokens, report_tokens
+        self._own = {token: at for at, token in enumerate(assets["vocabulary"])}
+
+    def __call__(self, batch: Batch) -> Batch:
+        histories = [self.assets.tokenizers["history"].encode(text).ids for text in batch["history_text"]]
+        kept = [torch.tensor([*tokens[:-1][: self.history_tokens - 1], tokens[-1]]) + 1 for tokens in histories]
+        added = {"history": pad_sequence(kept, batch_first=True)}
+        if "findings" in batch:
+            reports = [torch.tensor(self._report(text)) for text in batch["findings"]]
+            added |= {
+                "report": pad_sequence(reports, batch_first=True),
+                "report_valid": pad_sequence(
+                    [torch.ones_like(each, dtype=torch.bool) for each in reports], batch_first=True
+                ),
+                "report_rank": torch.tensor([self.assets.ranks.get(text, 0.5) for text in batch["findings"]]),
+                "tag_labels": torch.tensor(
+                    [[tag in own for tag in self.assets["tags"]] for own in map(tag_names, batch["tags"])]
+                ).float(),
+            }
+        return batch | added
+
+    def _report(self, findings: str) -> list[int]:
+        """The start mark, then whole sentences while they fit and the vocabulary can spell them."""
+        tokens = [0]
+        for sentence in target_sentences(findings):
+            pieces = self.assets.tokenizers["decoder"].encode(sentence).ids
+            if len(tokens) + len(pieces) <= self.report_tokens and all(piece in self._own for piece in pieces):
+                tokens += [self._own[piece] for piece in pieces]
+        return tokens
+
+
+class Reports:
+    """The draft report, the tags that pass ``tag_threshold``, and each tag's probability as ``p_<tag>``."""
+
+    def __init__(self, *, assets: ReportAssets, tag_threshold: float | None) -> None:
+        self.assets, self.threshold = assets, 0.5 if tag_threshold is None else tag_threshold
+        self.columns = ("report", "tags", "status", *(f"p_{tag}" for tag in assets["tags"]))
+
+    def __call__(self, output: Mapping[str, Tensor]) -> list[dict[str, Any]]:
+        rows = []
+        for words, chances in zip(output["words"].tolist(), output["tag_logits"].sigmoid().tolist(), strict=True):
+            text = self.assets.tokenizers["decoder"].decode([self.assets["vocabulary"][word] for word in words if word])
+            report = " ".join(f"{part.strip().capitalize()}." for part in text.split(".") if part.strip())
+            tags = ";".join(
+                tag for tag, chance in zip(self.assets["tags"], chances, strict=True) if chance >= self.threshold
+            )
+            rows.append(dict(zip(self.columns, [report, tags, DRAFT, *chances], strict=True)))
+        return rows
