@@ -14,22 +14,42 @@ from .pretrained import from_pretrained, load_strictly
 
 
 class ConvolutionalEncoder(nn.Module):
-    """A CNN with the slices as channels, whose grid of tokens is pooled by learned attention.
+    """The first layers of a ResNet-18, whose grid of tokens is pooled by learned attention.
+
+    Slices and windows are mixed into its three channels, and its early pooling is left out, since a
+    nodule is only a few pixels wide.
+
+    Args:
+        pretrained: a ResNet-18's name on the model hub, or its folder; None for random weights.
 
     Shape:
         - input: ``(batch, slices, rows, columns)`` in Hounsfield units.
         - output: ``(batch, width)``.
     """
 
-    def __init__(self, *, slices: int, channels: int = 16, windows_hu: Sequence[Sequence[float]]) -> None:
+    def __init__(
+        self, *, slices: int, windows_hu: Sequence[Sequence[float]], pretrained: str | None, width: int = 96
+    ) -> None:
+        from transformers import ResNetConfig, ResNetModel
+
         super().__init__()
-        self.width, self.windows = 6 * channels, Windows(windows_hu)
-        widths = [slices * len(windows_hu), *(channels * times for times in (1, 2, 2, 4, 4, 6))]
-        self.body = convolutions(widths, [1, 2, 1, 2, 1, 2]).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.query = nn.Conv2d(self.width, 1, 1)
+        self.width, self.pretrained, self.windows = width, pretrained, Windows(windows_hu)
+        self.resnet = ResNetModel(ResNetConfig(hidden_sizes=[64, 128], depths=[1, 2], layer_type="basic"))
+        self.resnet.embedder.pooler = nn.Identity()
+        self.mix = nn.Conv2d(slices * len(windows_hu), 3, 1, bias=False)
+        # Each channel starts as one third of the slices, summed over the windows.
+        thirds = F.adaptive_avg_pool1d(torch.eye(slices), 3).T
+        self.mix.weight.data = thirds.repeat(1, len(windows_hu))[..., None, None]
+        self.reduce, self.query = convolutions([128, width], [2]), nn.Conv2d(width, 1, 1)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def load_pretrained(self) -> None:
+        if self.pretrained is not None:
+            source, own = from_pretrained(type(self.resnet), self.pretrained).state_dict(), self.resnet.state_dict()
+            load_strictly(self.resnet, {name: source[name] for name in own if name in source}, self.pretrained)
 
     def _tokens(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        tokens = self.body(self.windows(image))
+        tokens = self.reduce(self.resnet(self.mix(self.windows(image))).last_hidden_state)
         scores = self.query(tokens)
         return tokens, scores.flatten(1).softmax(1).view_as(scores)
 
