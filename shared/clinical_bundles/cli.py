@@ -20,7 +20,7 @@ def init(bundle: str, folder: str) -> None:
     print(f"Next: python -m monai.bundle run training --config_file {Path(folder, 'configs', 'train.json')}")
 
 
-@SetParseFn(str, "dataset", "source", "destination", "xml", "split", "tags")
+@SetParseFn(str, "dataset", "source", "destination", "xml", "split", "tags", "points")
 def prepare(dataset: str, source: str, destination: str | None = None, **options: Any) -> None:
     """Write a public data set, or a simulated cohort, as DESTINATION/manifest.csv.
 
@@ -53,7 +53,9 @@ def check(bundle: str, manifest: str, variant: str = "default", **settings: Any)
     print(f"{cohort.summary(recipe, cohort.split(recipe))}\nNo faults.")
 
 
-@SetParseFn(str, "bundle", "manifest", "output_dir", "variants", "only_folds", "seeds", "jobs")
+@SetParseFn(
+    str, "bundle", "manifest", "output_dir", "variants", "only_folds", "seeds", "jobs", "choose_among", "inner_folds"
+)
 def study(
     bundle: str,
     manifest: str,
@@ -62,6 +64,8 @@ def study(
     only_folds: str = "",
     seeds: str = "0",
     jobs: str = "",
+    choose_among: str = "",
+    inner_folds: str = "5",
     **settings: Any,
 ) -> None:
     """Train and compare variants x folds x seeds. The same command resumes.
@@ -74,22 +78,28 @@ def study(
         only_folds: such as 0,1; all folds if not given.
         seeds: such as 0,1,2.
         jobs: runs at once; one a core, up to 4, if not given.
+        choose_among: variants, of which inner cross-validation picks one in each fold.
+        inner_folds: how many folds that has.
         settings: any setting of train.json, for all variants.
     """
     from .studies import run_study
 
-    names = [name.strip() for name in variants.split(",") if name.strip()] or ["default"]
-    folds, at_once = _numbers("only_folds", only_folds), max(_numbers("jobs", jobs), default=None)
     run_study(
         bundle,
         Path(manifest),
-        names,
+        _names(variants) or ["default"],
         Path(output_dir),
-        only_folds=folds,
+        only_folds=_numbers("only_folds", only_folds),
         seeds=_numbers("seeds", seeds) or [0],
-        jobs=at_once,
+        jobs=max(_numbers("jobs", jobs), default=None),
+        choose_among=_names(choose_among),
+        inner_folds=max(_numbers("inner_folds", inner_folds), default=0),
         **settings,
     )
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def _numbers(option: str, text: str) -> list[int]:

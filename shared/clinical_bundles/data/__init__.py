@@ -5,6 +5,7 @@ from .cohort import DESCRIPTION, SOURCE_PATIENT, Case, Cohort, Source, describe
 from .controls import ShuffledImages
 from .dataset import Batch, Batches, CaseDataset, CaseStore, RowFaults, collate
 from .histories import DAYS_PER_MONTH, ScanHistories
+from .lesions import LiverLesions
 from .nodules import Nodules
 from .radiographs import RadiographStudies
 from .report_assets import ReportAssets
@@ -21,6 +22,7 @@ __all__ = [
     "CaseStore",
     "Cohort",
     "CropCache",
+    "LiverLesions",
     "Nodules",
     "RadiographStudies",
     "ReportAssets",

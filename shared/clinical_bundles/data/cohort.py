@@ -66,6 +66,7 @@ class Cohort(ABC):
         id_column: names a case in the manifest and in predictions.csv.
         required: the input columns.
         optional: input columns that may be absent.
+        alternatives: for each input that can be given in several ways, the columns of each way.
         label_columns: at least one is needed to train or evaluate, or all with ``needs_all_labels``.
         numeric: the columns that hold numbers.
         classes: the strata that the main prediction tells apart.
@@ -74,6 +75,7 @@ class Cohort(ABC):
     id_column = "id"
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
+    alternatives: tuple[tuple[tuple[str, ...], ...], ...] = ()
     label_columns: tuple[str, ...] = ()
     needs_all_labels = False
     numeric: tuple[str, ...] = ("x", "y", "z")
@@ -97,8 +99,11 @@ class Cohort(ABC):
             missing += [column for column in labels if column not in table.columns]
         elif labels and not set(labels) & set(table.columns):
             missing.append(" or ".join(labels))
+        for ways in self.alternatives:
+            if not any(set(way) <= set(table.columns) for way in ways):
+                missing.append(" or ".join(f"({', '.join(way)})" if len(way) > 1 else way[0] for way in ways))
         if missing:
-            raise InputError(f"{name} has no column {', '.join(missing)}; wanted {', '.join([*needed, *labels])}")
+            raise InputError(f"{name} has no column {', '.join(missing)}")
         return self.cases(Manifest(table, folder, self.numeric).rows(), labelled=labelled)
 
     def cases(self, rows: list[Row], *, labelled: bool) -> list[Case]:

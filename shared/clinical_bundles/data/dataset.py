@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
@@ -60,20 +61,27 @@ class CaseStore:
 
 
 class CaseDataset(Dataset[Batch]):
-    """Each case's arrays with its labels. The engine fills it: users' text never passes through a config."""
+    """Each case's arrays with its labels. The engine fills it: users' text never passes through a config.
 
-    def __init__(self) -> None:
+    Args:
+        shuffle_labels: a control, in which each case gets the labels of a random one.
+    """
+
+    def __init__(self, *, shuffle_labels: bool = False) -> None:
+        self.shuffle_labels = shuffle_labels
         self.data: Sequence[Case] = []
 
     def fill(self, cases: Sequence[Case], store: CaseStore) -> None:
         self.data, self._store = cases, store
+        order = torch.randperm(len(cases)).tolist() if self.shuffle_labels else range(len(cases))
+        self.labels = [cases[at].labels for at in order]
 
     def __len__(self) -> int:
         return len(self.data)
 
     def __getitem__(self, index: int) -> Batch:
         case = self.data[index]
-        return {**case.labels, **self._store[case]}
+        return {"patient_id": case.patient_id, **self.labels[index], **self._store[case]}
 
 
 def collate(items: Sequence[Batch]) -> Batch:
@@ -94,20 +102,41 @@ class Batches:
     """A data loader without workers, since cases are small and augmentation runs on whole batches.
 
     Shuffled batches are of nearly equal size, so that none is left with a single case.
+
+    Args:
+        copies: how often an epoch holds each case. Each has its ``copy`` number, for the augmentation.
+        oversample: a label whose rarer values are drawn again until all are as common as the commonest.
     """
 
-    def __init__(self, dataset: CaseDataset, *, batch_size: int, shuffle: bool = False) -> None:
+    def __init__(
+        self,
+        dataset: CaseDataset,
+        *,
+        batch_size: int,
+        shuffle: bool = False,
+        copies: int = 1,
+        oversample: str | None = None,
+    ) -> None:
         self.dataset, self.batch_size, self.shuffle = dataset, batch_size, shuffle
+        self.copies, self.oversample = copies, oversample
 
     def __len__(self) -> int:
-        return math.ceil(len(self.dataset) / self.batch_size)
+        classes = self._classes()
+        return math.ceil(len(classes) * max(map(len, classes), default=0) / self.batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
-        count = len(self.dataset)
-        groups = (
-            torch.randperm(count).tensor_split(len(self))
-            if self.shuffle
-            else torch.arange(count).split(self.batch_size)
-        )
-        for group in groups:
-            yield collate([self.dataset[index] for index in group.tolist()])
+        classes = self._classes()
+        most = max(map(len, classes))
+        items = torch.cat([torch.cat([own, own[torch.randint(len(own), (most - len(own),))]]) for own in classes])
+        shuffled = items[torch.randperm(len(items))].tensor_split(len(self)) if self.shuffle else None
+        for group in shuffled or items.split(self.batch_size):
+            yield collate([self.dataset[item // self.copies] | {"copy": item % self.copies} for item in group.tolist()])
+
+    def _classes(self) -> list[Tensor]:
+        """The numbers of the items of each class. Item ``n`` is copy ``n % copies`` of case ``n // copies``."""
+        classes: dict[Any, list[int]] = {}
+        for item in range(len(self.dataset) * self.copies):
+            classes.setdefault(
+                self.oversample and self.dataset.labels[item // self.copies][self.oversample], []
+            ).append(item)
+        return list(map(torch.tensor, classes.values()))

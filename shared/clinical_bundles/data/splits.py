@@ -29,12 +29,18 @@ class Splits:
         fold: k, or "all" to train on every case, which leaves nothing to validate or test on.
         folds: how many to draw where the manifest gives none.
         seed: for the draw. It is apart from the training seed, so that runs can be paired.
+        repeats: in place of random folds, this many random 2:1 splits, of which ``fold`` picks one. They have no
+            validation part: a small cohort cannot spare one, and would choose badly on it.
+        inner: ``(j, n)`` for inner cross-validation. The test part is dropped, the rest is drawn into n
+            folds, and fold j becomes the test part.
     """
 
-    def __init__(self, *, fold: int | str = 0, folds: int = 5, seed: int = 0) -> None:
+    def __init__(
+        self, *, fold: int | str = 0, folds: int = 5, seed: int = 0, repeats: int = 0, inner: Sequence[int] = ()
+    ) -> None:
         if folds < 3:
             raise InputError(f"folds is {folds}; wanted 3 or more, for training, validation and test")
-        self.fold, self.folds, self.seed = fold, folds, seed
+        self.fold, self.folds, self.seed, self.repeats, self.inner = fold, folds, seed, repeats, inner
 
     def note_faults(self, cases: Sequence[Case], digests: Mapping[str, str]) -> None:
         """Note bad split cells, and each patient or image that the manifest puts on both sides."""
@@ -61,7 +67,7 @@ class Splits:
         column = _fixing_column(cases)
         if column == "fold":
             return sorted({_side(case.rows[0], column) for case in cases})
-        return [0] if column else list(range(self.folds))
+        return [0] if column else list(range(self.repeats or self.folds))
 
     def assign(
         self, cases: Sequence[Case], stratum: Callable[[Case], str], digests: Mapping[str, str]
@@ -73,44 +79,56 @@ class Splits:
         numbers, column = self.fold_numbers(cases), _fixing_column(cases)
         if self.fold not in numbers:
             raise InputError(f"fold is {self.fold!r}; this cohort has {', '.join(map(str, numbers))}, or all")
+
+        def draw(among: Sequence[Case], folds: int, seed: int = self.seed) -> list[int]:
+            return _draw(among, stratum, digests, folds, seed)
+
         if column == "split":
             parts = [_side(case.rows[0], column) for case in cases]
-            training = [at for at, part in enumerate(parts) if part == "train"]
-            if training and "validation" not in parts:
-                for at, fold in zip(
-                    training, self._draw([cases[at] for at in training], stratum, digests), strict=True
-                ):
-                    parts[at] = "validation" if fold == 0 else "train"
+            if "train" in parts and "validation" not in parts and not self.repeats:
+                inside = iter(
+                    draw([case for case, part in zip(cases, parts, strict=True) if part == "train"], self.folds)
+                )
+                parts = ["validation" if part == "train" and next(inside) == 0 else part for part in parts]
+        elif self.repeats and not column:
+            parts = ["train" if fold else "test" for fold in draw(cases, 3, 1000 * self.seed + int(self.fold))]
         else:
-            folds = [_side(case.rows[0], column) for case in cases] if column else self._draw(cases, stratum, digests)
+            folds = [_side(case.rows[0], column) for case in cases] if column else draw(cases, self.folds)
             following = numbers[(numbers.index(int(self.fold)) + 1) % len(numbers)]
             parts = [{following: "validation", self.fold: "test"}.get(fold, "train") for fold in folds]
+        if self.inner:
+            cases = [case for case, part in zip(cases, parts, strict=True) if part != "test"]
+            parts = ["test" if fold == self.inner[0] else "train" for fold in draw(cases, self.inner[1])]
         split = {name: [case for case, part in zip(cases, parts, strict=True) if part == name] for name in PARTS}
-        if empty := [name for name in PARTS if not split[name]]:
+        if empty := [name for name in ("train", "test") if not split[name]]:
             raise InputError(f"the {column} column leaves no {' or '.join(empty)} cases; each part needs some")
         return split
 
-    def _draw(self, cases: Sequence[Case], stratum: Callable[[Case], str], digests: Mapping[str, str]) -> list[int]:
-        first: dict[Hashable, int] = {}
-        pairs = [(at, first.setdefault(link, at)) for at, case in enumerate(cases) for link in _links(case, digests)]
-        graph = coo_array((np.ones(len(pairs)), tuple(np.array(pairs).T)), shape=(len(cases), len(cases)))
-        count, groups = connected_components(graph, directed=False)
-        strata = list(map(stratum, cases))
-        sizes = Counter(strata)
-        # A patient with cases of several classes counts as the rarest of them.
-        rarest = dict(sorted(zip(groups, strata, strict=True), key=lambda pair: (-sizes[pair[1]], pair[1])))
-        classes = [rarest[group] for group in range(count)]
-        if max(Counter(classes).values()) < self.folds:
-            raise InputError(
-                f"{count} patients with images of their own are too few for {self.folds} folds; "
-                "add patients, or lower --folds (3 at least)"
-            )
-        folds = np.empty(count, int)
-        with warnings.catch_warnings(action="ignore"):  # A class too rare for every fold is judged later.
-            drawn = StratifiedKFold(self.folds, shuffle=True, random_state=self.seed).split(classes, classes)
-            for fold, (_, members) in enumerate(drawn):
-                folds[members] = fold
-        return folds[groups].tolist()
+
+def _draw(
+    cases: Sequence[Case], stratum: Callable[[Case], str], digests: Mapping[str, str], folds: int, seed: int
+) -> list[int]:
+    first: dict[Hashable, int] = {}
+    pairs = [(at, first.setdefault(link, at)) for at, case in enumerate(cases) for link in _links(case, digests)]
+    graph = coo_array((np.ones(len(pairs)), tuple(np.array(pairs).T)), shape=(len(cases), len(cases)))
+    count, groups = connected_components(graph, directed=False)
+    strata = list(map(stratum, cases))
+    sizes = Counter(strata)
+    # A patient with cases of several classes counts as the rarest of them.
+    rarest = dict(sorted(zip(groups, strata, strict=True), key=lambda pair: (-sizes[pair[1]], pair[1])))
+    classes = [rarest[group] for group in range(count)]
+    if max(Counter(classes).values()) < folds:
+        raise InputError(
+            f"{count} patients with images of their own are too few for {folds} stratified folds; "
+            "add patients, or use fewer folds (3 at least)"
+        )
+    drawn = np.empty(count, int)
+    with warnings.catch_warnings(action="ignore"):  # A class too rare for every fold is judged later.
+        for fold, (_, members) in enumerate(
+            StratifiedKFold(folds, shuffle=True, random_state=seed).split(classes, classes)
+        ):
+            drawn[members] = fold
+    return drawn[groups].tolist()
 
 
 def _fixing_column(cases: Sequence[Case]) -> str | None:

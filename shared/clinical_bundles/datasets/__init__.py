@@ -6,17 +6,22 @@ from .drawn_radiographs import simulate_radiographs
 from .growth import lidc_growth, simulate_growth
 from .iu_xray import iu_xray
 from .lidc import lidc, luna16
+from .liver import hcc_tace_seg, lld_mmri
+from .liver_phantom import simulate_liver
 from .rated_nodules import simulate_nodules
 
 # By the names that `clinical-bundles prepare` takes. Importers take a source and a folder, simulators a folder.
 IMPORTERS: dict[str, Callable[..., None]] = {
+    "hcc-tace-seg": hcc_tace_seg,
     "iu-xray": iu_xray,
+    "lld-mmri": lld_mmri,
     "lidc": lidc,
     "luna16": luna16,
     "lidc-growth": lidc_growth,
 }
 SIMULATORS: dict[str, Callable[..., None]] = {
     "simulated-growth": simulate_growth,
+    "simulated-liver": simulate_liver,
     "simulated-nodules": simulate_nodules,
     "simulated-radiographs": simulate_radiographs,
 }

@@ -12,8 +12,9 @@ from tqdm import tqdm
 
 from ..data import Case, CaseStore
 from ..errors import InputError, suggestion
-from ..metrics import columns_for
+from ..metrics import Rows, columns_for
 from .model import Model, with_truth
+from .recipe import Recipe
 from .run_folder import RunFolder, load_tensors, save_tensors
 
 # A checkpoint is written after an epoch unless that would take more than this share of the time.
@@ -22,6 +23,18 @@ CHECKPOINT_SHARE = 0.05
 
 def reseed(*keys: int) -> None:
     torch.manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
+
+
+def merit_of(recipe: Recipe, rows: Rows) -> tuple[float, dict[str, float]]:
+    """How good validation rows are by the ``best_epoch`` rule, higher being better, and the score behind that."""
+    scores, rule = recipe["scores"](columns_for(recipe["scores"], rows)), str(recipe["best_epoch"])
+    rules = [f"{end}_{name}" for end in ("lowest", "highest") for name in scores]
+    if rule not in rules:
+        raise InputError(f"best_epoch is {rule}. {suggestion(rule, rules)}")
+    end, name = rule.split("_", 1)
+    if not math.isfinite(value := float(scores[name])):
+        return -math.inf, {}
+    return value if end == "highest" else -value, {f"validation_{name}": value}
 
 
 class Fitting:
@@ -107,13 +120,6 @@ class Fitting:
 
     def _validate(self, entry: dict[str, float]) -> float:
         rows = with_truth(self.recipe, self.validation, self.model.predict(self.validation, self.store))
-        scores = self.recipe["scores"](columns_for(self.recipe["scores"], rows))
-        rule = str(self.recipe["best_epoch"])
-        rules = [f"{end}_{name}" for end in ("lowest", "highest") for name in scores]
-        if rule not in rules:
-            raise InputError(f"best_epoch is {rule}. {suggestion(rule, rules)}")
-        end, name = rule.split("_", 1)
-        if math.isfinite(scores[name]):
-            entry[f"validation_{name}"] = float(scores[name])
-            return float(scores[name] if end == "highest" else -scores[name])
-        return -math.inf
+        merit, score = merit_of(self.recipe, rows)
+        entry |= score
+        return merit

@@ -57,8 +57,8 @@ def _typed(name: str, value: Any, default: Any) -> Any:
             raise InputError(f"{name} is {value!r}; wanted a {'whole ' * isinstance(default, int)}number")
         if value < AT_LEAST.get(name, value):
             raise InputError(f"{name} is {value}; wanted {AT_LEAST[name]} or more")
-    if isinstance(default, list) and not isinstance(value, list):
-        return list(value) if isinstance(value, tuple) else [value]
+    if isinstance(default, list | tuple) and not isinstance(value, list):
+        return value.split(",") if isinstance(value, str) else list(value) if isinstance(value, tuple) else [value]
     return value
 
 

@@ -1,8 +1,9 @@
 """One DICOM file as slices: where each lies, when it was taken, and its values."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pydicom
@@ -20,9 +21,21 @@ TAGS = [
         *("SeriesInstanceUID", "SeriesNumber", "Modality", "ImageType"),
         *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel"),
         *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"),
+        *("AcquisitionDate", "AcquisitionTime", "AcquisitionDateTime", "AcquisitionNumber"),
+        *("TemporalPositionIdentifier", "TriggerTime", "EchoTime"),
         *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
     )
 ]
+
+
+class Moment(NamedTuple):
+    """What a header says of when a slice was taken, most telling first. What it leaves out is empty or 0."""
+
+    date: str
+    time: float
+    temporal_position: float
+    trigger_ms: float
+    acquisition: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +43,9 @@ class Frame:
     path: Path
     index: int
     series_uid: str
-    series_number: str
+    series_number: int
+    moment: Moment
+    echo_ms: float
     modality: str
     shape: tuple[int, int]
     origin_lps_mm: np.ndarray
@@ -88,7 +103,11 @@ def _frames(path: Path, header: pydicom.Dataset) -> list[Frame]:
                 path=path,
                 index=index,
                 series_uid=str(header.get("SeriesInstanceUID", "")),
-                series_number=str(header.get("SeriesNumber") or "?"),
+                series_number=int(header.get("SeriesNumber") or 0),
+                moment=_moment(header, _holder(header, index, "FrameContentSequence")),
+                echo_ms=float(
+                    header.get("EchoTime") or _holder(header, index, "MREchoSequence").get("EffectiveEchoTime") or 0
+                ),
                 modality=str(header.get("Modality", "")),
                 shape=(header.Rows, header.Columns),
                 origin_lps_mm=np.array(list(origin), float).reshape(3),
@@ -96,6 +115,18 @@ def _frames(path: Path, header: pydicom.Dataset) -> list[Frame]:
             )
         )
     return frames
+
+
+def _moment(header: pydicom.Dataset, frame: Any) -> Moment:
+    stamp = str(frame.get("FrameAcquisitionDateTime") or header.get("AcquisitionDateTime") or "")
+    time = re.match(r"[\d.]*", stamp[8:] or str(header.get("AcquisitionTime") or "").replace(":", ""))
+    return Moment(
+        date=stamp[:8] or str(header.get("AcquisitionDate") or ""),
+        time=float(time[0].ljust(6, "0")) if time else 0.0,
+        temporal_position=float(frame.get("TemporalPositionIndex") or header.get("TemporalPositionIdentifier") or 0),
+        trigger_ms=float(header.get("TriggerTime") or 0),
+        acquisition=float(frame.get("FrameAcquisitionNumber") or header.get("AcquisitionNumber") or 0),
+    )
 
 
 def _holder(header: pydicom.Dataset, index: int, macro: str) -> Any:

@@ -1,43 +1,82 @@
-"""Find the one volume among the files of a PACS export."""
+"""Find the volume, or the phases, among the files of a PACS export."""
 
 from collections.abc import Sequence
+from itertools import groupby, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
-from .dicom_frames import Frame, decode, read_frames
+from .dicom_frames import Frame, Moment, decode, read_frames
 from .volume import Volume
 
 SAME_POSITION_MM = 0.01
 # A step this many times the usual one means that a slice is missing.
 GAP_RATIO = 1.6
+Stack = list[Frame]
 
 
 def open_dicom(files: Sequence[Path], series_uid: str | None) -> Volume:
+    stacks = _candidates(files, [series_uid] if series_uid else [])
+    if len(stacks) > 1:
+        raise InputError(f"it holds {len(stacks)} series; pick one in a series_uid column: {_listed(stacks)}")
+    phases = _phases(stacks[0])
+    if len(phases) > 1:
+        raise InputError(f"its series holds {len(phases)} phases or acquisitions at the same positions; wanted one")
+    return _volume(phases[0])
+
+
+def open_dicom_phases(files: Sequence[Path], series_uids: Sequence[str]) -> list[Volume]:
+    stacks = _candidates(files, series_uids)
+    if not series_uids and len(stacks) > 1:
+        advice = f"name the phases' series in order in a series_uid column, with semicolons: {_listed(stacks)}"
+        echoes = [stack[0].echo_ms for stack in stacks if stack[0].echo_ms]
+        if len({stack[0].modality for stack in stacks}) > 1 or max(echoes, default=0) > 1.3 * min(echoes, default=0):
+            raise InputError(f"its series are of different sequences, so not all are phases; {advice}")
+        starts = [min(frame.moment for frame in stack) for stack in stacks]
+        timed = all(start.time for start in starts)
+        # Series numbers decide only where the headers have no times.
+        keys: list[Any] = [
+            (start.date, start.time) if timed else (start.temporal_position, stack[0].series_number)
+            for start, stack in zip(starts, stacks, strict=True)
+        ]
+        if len(set(keys)) < len(keys):
+            raise InputError(f"two of its series have the same time, so their order as phases is unknown; {advice}")
+        stacks = [stacks[at] for at in sorted(range(len(keys)), key=keys.__getitem__)]
+    return [_volume(phase) for stack in stacks for phase in _phases(stack)]
+
+
+def _candidates(files: Sequence[Path], series_uids: Sequence[str]) -> list[Stack]:
+    """The stacks of more than one slice; with ``series_uids``, those in that order."""
     stacks = _stacks([frame for path in files for frame in read_frames(path)])
     if not stacks:
         raise InputError("it holds no DICOM slices with a position and an orientation")
-    volumes = [stack for stack in stacks if len(_by_position(stack)) > 1] or stacks[:1]
-    chosen = [stack for stack in volumes if series_uid in (None, stack[0].series_uid)]
-    if len(chosen) != 1:
-        listed = "; ".join(
-            f"{stack[0].series_uid} (number {stack[0].series_number}, {stack[0].modality}, {len(stack)} slices)"
-            for stack in volumes
-        )
-        if not chosen:
-            raise InputError(f"it has no series {series_uid}, only: {listed}")
-        if len({stack[0].series_uid for stack in chosen}) == 1:
-            raise InputError(f"one series holds slices of several orientations or sizes: {listed}")
-        raise InputError(f"it holds {len(chosen)} series; pick one in a series_uid column: {listed}")
-    return _volume([_only(copies) for copies in _by_position(chosen[0])])
+    stacks = [stack for stack in stacks if len(_by_position(stack)) > 1] or stacks[:1]
+    chosen = []
+    for uid in series_uids or dict.fromkeys(stack[0].series_uid for stack in stacks):
+        own = [stack for stack in stacks if stack[0].series_uid == uid]
+        if not own:
+            raise InputError(f"it has no series {uid}, only: {_listed(stacks)}")
+        if len(own) > 1:
+            raise InputError(f"one series holds slices of several orientations, sizes or echoes: {_listed(stacks)}")
+        chosen += own
+    return chosen
 
 
-def _stacks(frames: list[Frame]) -> list[list[Frame]]:
-    """Group the frames that share a series, a size and an orientation."""
-    series: dict[tuple[str, tuple[int, int]], list[list[Frame]]] = {}
+def _listed(stacks: list[Stack]) -> str:
+    described = [
+        f"{each[0].series_uid} (number {each[0].series_number}, {each[0].modality}, {len(each)} slices)"
+        for each in stacks
+    ]
+    return "; ".join(described[:20]) + f"; and {len(stacks) - 20} more" * (len(stacks) > 20)
+
+
+def _stacks(frames: list[Frame]) -> list[Stack]:
+    """Group the frames that share a series, a size, an echo and an orientation."""
+    series: dict[tuple[object, ...], list[Stack]] = {}
     for frame in frames:
-        stacks = series.setdefault((frame.series_uid, frame.shape), [])
+        stacks = series.setdefault((frame.series_uid, frame.shape, round(frame.echo_ms, 1)), [])
         for stack in stacks:
             # Headers round differently from slice to slice: allow 0.25 mm at the far edge.
             if np.abs(stack[0].steps_lps_mm - frame.steps_lps_mm).max() * max(frame.shape) < 0.25:
@@ -48,26 +87,52 @@ def _stacks(frames: list[Frame]) -> list[list[Frame]]:
     return [stack for stacks in series.values() for stack in stacks]
 
 
-def _depths_mm(frames: list[Frame]) -> np.ndarray:
+def _depths_mm(frames: Stack) -> np.ndarray:
     normal = np.cross(*frames[0].steps_lps_mm[::-1])
     return np.array([frame.origin_lps_mm for frame in frames]) @ normal / np.linalg.norm(normal)
 
 
-def _by_position(stack: list[Frame]) -> list[list[Frame]]:
+def _by_position(stack: Stack) -> list[Stack]:
     depths = _depths_mm(stack)
     order = np.argsort(depths, kind="stable")
     cuts = np.flatnonzero(np.diff(depths[order]) > SAME_POSITION_MM) + 1
     return [[stack[index] for index in group] for group in np.split(order, cuts)]
 
 
-def _only(copies: list[Frame]) -> Frame:
-    """The slice at one position. Exports repeat files, but different pixels are another acquisition."""
+def _phases(stack: Stack) -> list[Stack]:
+    """A series as its passes over the body, in time order, each with one slice a position."""
+    for number in ("temporal_position", "acquisition"):
+        passes: dict[float, Stack] = {}
+        for frame in stack:
+            passes.setdefault(getattr(frame.moment, number), []).append(frame)
+        spans = np.array([(depths.min(), depths.max()) for depths in map(_depths_mm, passes.values())])
+        # Passes may lie on different grids. Numbers that only count a scan's parts do not overlap.
+        if len(passes) > 1 and spans[:, 1].min() - spans[:, 0].max() > 0.5 * np.ptp(spans, axis=1).min():
+            ordered = sorted(passes.values(), key=lambda frames: min(frame.moment for frame in frames))
+            return [phase for frames in ordered for phase in _phases(frames)]
+    positions = [
+        [_only(list(copies)) for _, copies in groupby(sorted(frames, key=_moment), _moment)]
+        for frames in _by_position(stack)
+    ]
+    if any(len(one) != len(other) for one, other in pairwise(positions)):
+        raise InputError(
+            "its series has more slices at some positions than at others: phases overlap in part, or slices are missing"
+        )
+    return [list(phase) for phase in zip(*positions, strict=True)]
+
+
+def _moment(frame: Frame) -> Moment:
+    return frame.moment
+
+
+def _only(copies: Stack) -> Frame:
+    """The slice at one position and time. Exports repeat files, but different pixels are another image."""
     if len(copies) > 1:
         values = decode(copies)
         if (values != values[0]).any():
             raise InputError(
-                f"its series has {len(copies)} different slices at the same position "
-                "(several phases or acquisitions); wanted one volume"
+                f"its series has {len(copies)} different slices at the same position, "
+                "and no time or number that tells their phases apart"
             )
     return copies[0]
 

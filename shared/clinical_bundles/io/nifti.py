@@ -1,5 +1,6 @@
 """NIfTI-1 and NIfTI-2, plain or gzipped."""
 
+from functools import partial
 from pathlib import Path
 
 import nibabel
@@ -14,26 +15,28 @@ RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
 
 
-def open_nifti(path: Path) -> Volume:
+def open_nifti(path: Path) -> list[Volume]:
+    """One volume, or one for each step along the fourth axis."""
     image = nibabel.load(path)
     if not isinstance(image, nibabel.Nifti1Pair):
         raise InputError("it is an Analyze image, which has no orientation; wanted NIfTI")
     stored = image.dataobj
     size = (*stored.shape, 1, 1)[:3]
-    if (count := int(np.prod(stored.shape[3:]))) > 1:
-        raise InputError(f"it holds {count} volumes (phases or channels); wanted one")
+    if sum(length > 1 for length in stored.shape[3:]) > 1:
+        raise InputError(f"it has {len(stored.shape)} dimensions; wanted a volume, or volumes over time")
     if stored.dtype.kind not in "iuf":
         raise InputError("its voxels are colours or complex numbers; wanted grey values")
     data_path = Path(image.file_map["image"].filename)
     opener = igzip.open if data_path.suffix.lower() == ".gz" else open
 
-    def read_slices(start: int, stop: int) -> np.ndarray:
-        offset = stored.offset + int(start) * size[0] * size[1] * stored.dtype.itemsize
+    def read_slices(phase: int, start: int, stop: int) -> np.ndarray:
+        offset = stored.offset + (phase * size[2] + int(start)) * size[0] * size[1] * stored.dtype.itemsize
         layout = ((*size[:2], int(stop - start)), stored.dtype, offset, stored.slope, stored.inter)
         with opener(data_path, "rb") as file:
             return np.asarray(ArrayProxy(file, layout, mmap=False)).T
 
-    return Volume.from_affine(_affine_lps(image.header, size), size, read_slices)
+    affine, count = _affine_lps(image.header, size), int(np.prod(stored.shape[3:]))
+    return [Volume.from_affine(affine, size, partial(read_slices, phase)) for phase in range(count)]
 
 
 def _affine_lps(header: nibabel.Nifti1Header, size: tuple[int, ...]) -> np.ndarray:

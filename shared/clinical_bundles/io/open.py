@@ -2,16 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
 from ..errors import InputError
-from .dicom_series import open_dicom
+from .dicom_series import open_dicom, open_dicom_phases
 from .itk import data_files, open_itk
 from .nifti import open_nifti
 from .volume import Volume
@@ -26,21 +24,25 @@ def open_volume(path: str | Path, *, series_uid: str | None = None) -> Volume:
 
     ``series_uid`` picks among several DICOM series in one folder.
     """
-    path = Path(path)
+    volumes = _open(Path(path), lambda files: [open_dicom(files, series_uid)])
+    if len(volumes) > 1:
+        raise InputError(f"{path}: it holds {len(volumes)} volumes (phases or channels); wanted one")
+    return volumes[0]
+
+
+def open_phases(path: str | Path, *, series_uids: Sequence[str] = ()) -> list[Volume]:
+    """The volumes of a DICOM folder or a 4D NIfTI in time order, or the DICOM series ``series_uids`` in theirs."""
+    return _open(Path(path), lambda files: open_dicom_phases(files, series_uids))
+
+
+def _open(path: Path, dicom: Callable[[list[Path]], list[Volume]]) -> list[Volume]:
     files = image_files(path)
     with naming(path):
         if _is_file_of(path, NIFTI):
-            volume = open_nifti(path)
-        elif _is_file_of(path, ITK):
-            volume = open_itk(path)
+            volumes = open_nifti(path)
         else:
-            volume = open_dicom(files, series_uid)
-
-    def read_slices(start: int, stop: int) -> np.ndarray:
-        with naming(path):
-            return volume.read_slices(start, stop)
-
-    return replace(volume, read_slices=read_slices)
+            volumes = [open_itk(path)] if _is_file_of(path, ITK) else dicom(files)
+    return [replace(volume, read_slices=naming(path)(volume.read_slices)) for volume in volumes]
 
 
 def image_files(path: Path) -> list[Path]:

@@ -2,7 +2,8 @@
 
 from .binary import BinaryLoss
 from .dynamic_weight_average import DynamicWeightAverage
+from .grades import GradeLoss
 from .ratings import RatingLosses
 from .reports import ReportLoss
 
-__all__ = ["BinaryLoss", "DynamicWeightAverage", "RatingLosses", "ReportLoss"]
+__all__ = ["BinaryLoss", "DynamicWeightAverage", "GradeLoss", "RatingLosses", "ReportLoss"]

@@ -2,6 +2,7 @@
 
 from .binary import RiskScores, auc, binary_scores
 from .findings import stated_findings
+from .grades import GradeScores
 from .intervals import (
     Columns,
     Rows,
@@ -20,6 +21,7 @@ from .text import text_scores
 
 __all__ = [
     "Columns",
+    "GradeScores",
     "RatingScores",
     "ReportScores",
     "RiskScores",

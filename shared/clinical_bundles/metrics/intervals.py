@@ -56,7 +56,7 @@ def interval(drawn: np.ndarray) -> tuple[float, float]:
 
 def has_interval(score: str) -> bool:
     """Baselines need none, and a resample repeats cases, so it cannot count distinct ones."""
-    return not score.startswith("constant_") and "distinct" not in score
+    return not score.startswith(("constant_", "majority_")) and "distinct" not in score
 
 
 def with_intervals(scores: Scores, rows: Rows) -> dict[str, float]:

@@ -4,6 +4,8 @@ from .beam_search import BeamSearch
 from .memory_decoder import MemoryDrivenDecoder
 from .multi_task import MultiTaskNetwork
 from .nodule_encoders import ConvolutionalEncoder, MosaicViT
+from .phase_baselines import MCF3DCNN, ResNet3D, SEDenseNet3D, SEResNet3D
+from .phase_fusion import Grader, PhaseFusion, PhaseGate
 from .region_encoders import CropEncoder
 from .report_encoders import DenseNetEncoder, HistoryEncoder, ImageEncoder
 from .report_generator import ReportGenerator
@@ -11,16 +13,23 @@ from .tag_heads import PooledTagHead
 from .time_distance_vit import TimeDistanceViT
 
 __all__ = [
+    "MCF3DCNN",
     "BeamSearch",
     "ConvolutionalEncoder",
     "CropEncoder",
     "DenseNetEncoder",
+    "Grader",
     "HistoryEncoder",
     "ImageEncoder",
     "MemoryDrivenDecoder",
     "MosaicViT",
     "MultiTaskNetwork",
+    "PhaseFusion",
+    "PhaseGate",
     "PooledTagHead",
     "ReportGenerator",
+    "ResNet3D",
+    "SEDenseNet3D",
+    "SEResNet3D",
     "TimeDistanceViT",
 ]

@@ -11,9 +11,12 @@ from torch import Tensor, nn
 from ..errors import InputError
 from ..layers import center_view
 from ..layers.ratings import NO_CLASS, RATINGS, outputs_of, ratings_of
+from ..layers.symmetry import SYMMETRIES, symmetry
 
-# The eight symmetries of a square, as quarter turns and whether to mirror (and reverse the slices) first.
-SYMMETRIES = [(turns, mirrored) for mirrored in (False, True) for turns in range(4)]
+
+def _turned(image: Tensor, number: int, *, inverse: bool = False) -> Tensor:
+    """A symmetry in plane. The mirrored ones reverse the slices too."""
+    return symmetry(image.flip([1] * (number >= SYMMETRIES // 2)), number, inverse=inverse)
 
 
 def _head(inputs: int, outputs: int, dropout: float) -> nn.Module:
@@ -74,7 +77,7 @@ class MultiTaskNetwork(nn.Module):
         self.ratings, self.outputs = ratings_of(tasks), outputs_of(objective)
         if members < 1 or (two_stage and (len(tasks) < 2 or "malignancy" not in tasks)):
             raise InputError("wanted at least one member, and for two_stage malignancy and another task")
-        self.view, self.symmetries = view, SYMMETRIES if flips else SYMMETRIES[:1]
+        self.view, self.symmetries = view, range(SYMMETRIES if flips else 1)
         self.members = nn.ModuleList(
             _Member(encoder(), list(self.ratings), self.outputs, two_stage) for _ in range(members)
         )
@@ -105,10 +108,9 @@ class MultiTaskNetwork(nn.Module):
     def attention(self, image: Tensor) -> Tensor:
         """Where the members look in the view, averaged as the outputs are. Each case's weights sum to 1."""
         total = torch.zeros_like(center_view(image, self.view))
-        for view, (turns, mirrored) in zip(self._views(image), self.symmetries, strict=True):
+        for number, view in enumerate(self._views(image)):
             for member in self.members:
-                weights = member.encoder.attention(view).rot90(-turns, (2, 3))  # type: ignore[union-attr, operator]
-                total += weights.flip(1, 3) if mirrored else weights
+                total += _turned(member.encoder.attention(view), number, inverse=True)  # type: ignore[union-attr, operator]
         return total / total.sum((1, 2, 3), keepdim=True)
 
     def begin_training(self, labels: Sequence[Mapping[str, float]], *, fresh: bool) -> None:
@@ -145,8 +147,7 @@ class MultiTaskNetwork(nn.Module):
         self.calibration.copy_(torch.tensor([slope * np.exp(change[0]), offset + change[1]]))
 
     def _views(self, image: Tensor) -> list[Tensor]:
-        image = center_view(image, self.view)
-        return [(image.flip(1, 3) if mirrored else image).rot90(turns, (2, 3)) for turns, mirrored in self.symmetries]
+        return [_turned(center_view(image, self.view), number) for number in self.symmetries]
 
     def _malignancy_score(self, raw: Tensor) -> Tensor:
         head = raw.mean(0)[:, list(self.ratings).index("malignancy")]

@@ -1,64 +1,26 @@
 """Variants x folds x seeds. Each is a run of its own, so the same command resumes a study."""
 
 import json
-import multiprocessing
-import os
-import threading
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from tqdm import tqdm
 
 from ..data import describe
-from ..engine import CheckedCohort, Recipe, RunFolder, train
-from ..engine.run_folder import RunBusy, digest
+from ..engine import CheckedCohort, Recipe
+from ..engine.fitting import merit_of
+from ..engine.run_folder import digest
 from ..errors import InputError
-from ..io import new_folder, read_results, write_json, write_table
+from ..io import new_folder, write_json, write_table
 from ..metrics import Rows
 from .baselines import MissingFacts
 from .comparison import VariantResult
+from .jobs import Job, label, train_all
 from .page import write_study
 
 MOST_JOBS = 4
-
-
-@dataclass(frozen=True)
-class Job:
-    bundle: str
-    variant: str
-    fold: int
-    seed: int
-    study: Path
-    settings: dict[str, Any]
-
-    @property
-    def run(self) -> RunFolder:
-        return RunFolder(self.study / "runs" / label(self.variant) / f"fold{self.fold}-seed{self.seed}")
-
-    def recipe(self) -> Recipe:
-        settings = self.settings | {"fold": self.fold, "seed": self.seed, "output_dir": self.run.root}
-        return Recipe.of_variant(self.bundle, self.variant, **settings)
-
-    def finished(self) -> bool:
-        record = self.run.record()
-        if record.get("finished") and record["settings_fingerprint"] != digest(self.recipe().settings()):
-            raise InputError(f"{self.run.root} was trained with different settings; name a new --output_dir")
-        return bool(record.get("finished"))
-
-    def train(self) -> None:
-        # Another machine that shares the folder may have the run, or may have finished it by now.
-        with suppress(RunBusy):
-            if not self.finished():
-                train(self.recipe(), quiet=True)
-
-
-def label(variant: str) -> str:
-    return "+".join(Path(name).stem for name in variant.split("+"))
 
 
 def run_study(
@@ -67,53 +29,71 @@ def run_study(
     variants: Sequence[str],
     folder: Path,
     *,
-    only_folds: Sequence[int] | None = None,
+    only_folds: Sequence[int] = (),
     seeds: Sequence[int] = (0,),
     jobs: int | None = None,
+    choose_among: Sequence[str] = (),
+    inner_folds: int = 5,
     **settings: Any,
 ) -> None:
+    """``choose_among`` adds the row "chosen": in each fold, the variant that inner cross-validation prefers."""
     if ours := {"fold", "seed"} & set(settings):
         raise InputError(f"a study sets {ours.pop()} itself; use --only_folds 0,1 and --seeds 0,1")
-    settings["manifest"] = manifest
+    if inner_folds < 2:
+        raise InputError(f"--inner_folds is {inner_folds}; wanted 2 or more")
+    settings["manifest"], seeds = manifest, list(dict.fromkeys(seeds))
     base = Recipe.of_variant(bundle, variants[0], **settings)
-    names = list(dict.fromkeys([*variants, *base["trivial_baselines"]]))
-    recipes = {name: Recipe.of_variant(bundle, name, **settings) for name in names}
-    if len(set(map(label, names))) < len(names):
+    recipes = {name: Recipe.of_variant(bundle, name, **settings) for name in [*variants, *choose_among]}
+    # The trivial baselines answer the first variant's question, so they take its overlays.
+    first = [name for name in variants[0].split("+") if name != "default" and not base.config.get("baseline")]
+    titles = {name: label(name) for name in recipes}
+    for name in (name for name in base["trivial_baselines"] if name not in recipes):
+        joined = "+".join([*first, name])
+        recipes[joined] = Recipe.of_variant(bundle, joined, **settings)
+        titles[joined] = name
+    if len(set(map(label, recipes))) < len(recipes):
         raise InputError("two variants have the same file name; rename one")
     cohort = CheckedCohort.read(base, manifest)
     folds = list(dict.fromkeys(only_folds or base["splits"].fold_numbers(cohort.cases)))
-    networks = [name for name in names if not recipes[name].config.get("baseline")]
     grid = {
         name: [
             Job(bundle, name, fold, seed, folder, settings)
-            for seed in dict.fromkeys(seeds if name in networks else seeds[:1])
+            for seed in (seeds[:1] if recipe.config.get("baseline") else seeds)
             for fold in folds
         ]
-        for name in names
+        for name, recipe in recipes.items()
     }
-    for job in grid[names[0]]:
+    inner = [
+        replace(job, inner=(at, inner_folds))
+        for name in choose_among
+        for job in grid[name][: len(folds)]
+        for at in range(inner_folds)
+    ]
+    for job in grid[variants[0]][: len(folds)] + inner[: len(folds) * inner_folds]:
         cohort.split(job.recipe())
     _claim(folder, cohort)
-    waiting = [job for name in networks for job in grid[name] if not job.finished()]
-    _train_all(waiting, jobs or (min(torch.get_num_threads(), MOST_JOBS) if base["device"].type == "cpu" else 1))
+    waiting = [job for job in [*(job for own in grid.values() for job in own), *inner] if not job.finished()]
+    train_all(waiting, jobs or (min(torch.get_num_threads(), MOST_JOBS) if base["device"].type == "cpu" else 1))
     if busy := [job for job in waiting if not job.finished()]:
         print(f"{len(busy)} runs are training in other processes. Repeat this command when they have ended.")
         return
 
+    if choose_among:
+        chosen = _choose(inner, base, cohort, folder)
+        grid["chosen"] = [Job(bundle, chosen[fold], fold, seed, folder, settings) for seed in seeds for fold in folds]
     results, notes = [], []
-    for name in names:
-        runs: dict[int, list[Rows]] = {}
+    for name, own in grid.items():
+        recipe, runs = recipes.get(name, base), dict[int, list[Rows]]()
+        # A baseline is fitted here, on the cases as its own recipe reads them.
+        reads_alike = recipe.built_from("cohort", "preprocessing") == base.built_from("cohort", "preprocessing")
+        cases = cohort if reads_alike or not recipe.config.get("baseline") else CheckedCohort.read(recipe, manifest)
         try:
-            for job in grid[name]:
-                predictions = job.run.root / "eval" / "predictions.csv"
-                if name not in networks:
-                    recipe = job.recipe()
-                    write_table(predictions, recipe["baseline"].test_rows(recipe, cohort))
-                runs.setdefault(job.seed, []).append(read_results(predictions))
+            for job in own:
+                runs.setdefault(job.seed, []).append(job.test_rows(cases))
         except MissingFacts as error:
-            notes.append(f"The baseline {name} is left out: {error}.")
+            notes.append(f"The baseline {titles[name]} is left out: {error}.")
         else:
-            results.append(VariantResult(label(name), recipes[name]["scores"], runs))
+            results.append(VariantResult(titles.get(name, name), recipe["scores"], runs))
     changed = ", ".join(f"{name} = {value}" for name, value in settings.items() if name not in base.paths)
     facts = {
         "Cohort": describe(cohort.cases),
@@ -122,6 +102,22 @@ def run_study(
     }
     table = write_study(folder, base, results, facts, notes)
     print("\n".join([f"Cohort: {facts['Cohort']}", *notes, table, f"Report: {folder / 'report.html'}"]))
+
+
+def _choose(inner: list[Job], recipe: Recipe, cohort: CheckedCohort, folder: Path) -> dict[int, str]:
+    """Each fold's best variant on its pooled inner folds, by the ``best_epoch`` rule. No test case has a say."""
+    pooled: dict[int, dict[str, list[Any]]] = {}
+    for job in inner:
+        pooled.setdefault(job.fold, {}).setdefault(job.variant, []).extend(job.test_rows(cohort))
+    merits = {fold: {name: merit_of(recipe, rows) for name, rows in own.items()} for fold, own in pooled.items()}
+    chosen = {fold: max(own, key=lambda name: own[name][0]) for fold, own in merits.items()}
+    rows = [
+        {"fold": fold, "variant": label(name), **score, "chosen": int(name == chosen[fold])}
+        for fold, own in merits.items()
+        for name, (_, score) in own.items()
+    ]
+    write_table(folder / "choices.csv", rows)
+    return chosen
 
 
 def _claim(folder: Path, cohort: CheckedCohort) -> None:
@@ -135,30 +131,3 @@ def _claim(folder: Path, cohort: CheckedCohort) -> None:
             f"the study in {folder} was started on other cases, or with another first variant; "
             "repeat its command, or name a new --output_dir"
         )
-
-
-def _train_all(waiting: list[Job], jobs: int) -> None:
-    """Small networks use cores better side by side than together."""
-    jobs = min(jobs, len(waiting))
-    if jobs <= 1:
-        for job in tqdm(waiting, "Runs", disable=not waiting):
-            job.train()
-        return
-    threads = max(1, torch.get_num_threads() // jobs)
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker, (threads,)) as pool:
-        try:
-            for done in tqdm(as_completed([pool.submit(job.train) for job in waiting]), "Runs", len(waiting)):
-                done.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def _start_worker(threads: int) -> None:
-    torch.set_num_threads(threads)
-
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()

@@ -3,18 +3,24 @@
 from .augment import RandomView
 from .crops import CropCT, CropNodule, CropRegions, grid_mm
 from .outputs import Ratings, Risk
+from .phases import CropPhases, Grades, Symmetries
+from .registration import find_shift
 from .reports import EncodeTexts, LoadViews, RandomPicture, Reports
 
 __all__ = [
     "CropCT",
     "CropNodule",
+    "CropPhases",
     "CropRegions",
     "EncodeTexts",
+    "Grades",
     "LoadViews",
     "RandomPicture",
     "RandomView",
     "Ratings",
     "Reports",
     "Risk",
+    "Symmetries",
+    "find_shift",
     "grid_mm",
 ]

@@ -1,0 +1,94 @@
+"""A study's runs, and training several at once."""
+
+import multiprocessing
+import os
+import threading
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from ..engine import CheckedCohort, Recipe, RunFolder, train
+from ..engine.run_folder import RunBusy, digest
+from ..errors import InputError
+from ..io import read_results, write_table
+from ..metrics import Rows
+
+
+def label(variant: str) -> str:
+    return "+".join(Path(name).stem for name in variant.split("+"))
+
+
+@dataclass(frozen=True)
+class Job:
+    """One variant on one fold with one seed. ``inner`` is ``(j, n)`` for a run of inner cross-validation."""
+
+    bundle: str
+    variant: str
+    fold: int
+    seed: int
+    study: Path
+    settings: dict[str, Any]
+    inner: tuple[int, ...] = ()
+
+    @property
+    def run(self) -> RunFolder:
+        inner = "-inner{}of{}".format(*self.inner) if self.inner else ""
+        return RunFolder(self.study / "runs" / label(self.variant) / f"fold{self.fold}-seed{self.seed}{inner}")
+
+    def recipe(self) -> Recipe:
+        settings = self.settings | {"fold": self.fold, "seed": self.seed, "output_dir": self.run.root}
+        if self.inner:
+            splits = Recipe.of_variant(self.bundle, self.variant, **settings).config["splits"]
+            settings |= {"splits": splits | {"inner": list(self.inner)}, "figures": []}
+        return Recipe.of_variant(self.bundle, self.variant, **settings)
+
+    def finished(self) -> bool:
+        """A baseline has nothing to train."""
+        recipe, record = self.recipe(), self.run.record()
+        if record.get("finished") and record["settings_fingerprint"] != digest(recipe.settings()):
+            raise InputError(f"{self.run.root} was trained with different settings; name a new --output_dir")
+        return bool(record.get("finished") or recipe.config.get("baseline"))
+
+    def train(self) -> None:
+        # Another machine that shares the folder may have the run, or may have finished it by now.
+        with suppress(RunBusy):
+            if not self.finished():
+                train(self.recipe(), quiet=True)
+
+    def test_rows(self, cohort: CheckedCohort) -> Rows:
+        recipe, predictions = self.recipe(), self.run.root / "eval" / "predictions.csv"
+        if recipe.config.get("baseline"):
+            write_table(predictions, recipe["baseline"].test_rows(recipe, cohort))
+        return read_results(predictions)
+
+
+def train_all(waiting: list[Job], at_once: int) -> None:
+    """Small networks use cores better side by side than together."""
+    at_once = min(at_once, len(waiting))
+    if at_once <= 1:
+        for job in tqdm(waiting, "Runs", disable=not waiting):
+            job.train()
+        return
+    threads = max(1, torch.get_num_threads() // at_once)
+    with ProcessPoolExecutor(at_once, multiprocessing.get_context("spawn"), _start_worker, (threads,)) as pool:
+        try:
+            for done in tqdm(as_completed([pool.submit(job.train) for job in waiting]), "Runs", len(waiting)):
+                done.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(threads: int) -> None:
+    torch.set_num_threads(threads)
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()

@@ -1,0 +1,165 @@
+"""A liver lesion's phases on one grid, and their symmetries."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.ndimage import label
+from torch import Tensor
+
+from ..data import Batch, Source
+from ..data.lesions import VIEW_OVER_LESION
+from ..errors import InputError, suggestion
+from ..io import Volume, open_phases
+from ..layers.grades import grades_of
+from ..layers.symmetry import symmetry
+from .crops import for_each, grid_mm, require_inside, volume_of
+from .registration import find_shift
+
+
+class CropPhases:
+    """Sample each phase around the lesion in world space, after correcting for breathing.
+
+    The crop is 1.5 times as wide as the lesion and as deep as it. All of a case's phases share one positive
+    scale, so enhancement survives: for MR the median of the reference phase's crop, for CT a fixed one.
+    Gives ``image (phases, z, y, x)`` and each phase's ``shift_mm``.
+
+    Args:
+        reference: the phase in which lesions are marked; the middle one if None.
+        modality: "MR" or "CT". The other is refused.
+        lesion_mm: the size of a lesion that has neither a mask nor ``size_mm``.
+    """
+
+    def __init__(
+        self,
+        *,
+        phases: Sequence[str],
+        size: Sequence[int],
+        reference: str | None = None,
+        modality: str = "MR",
+        lesion_mm: float = 40.0,
+        register: bool = True,
+    ) -> None:
+        if reference is not None and reference not in phases:
+            raise InputError(f"reference_phase is {reference}. {suggestion(reference, phases)}")
+        if modality not in ("MR", "CT") or len(size) != 3 or size[0] != size[1]:
+            raise InputError(f"modality is {modality} and the crop {size}; wanted MR or CT, and a square crop")
+        self.phases, self.size, self.modality = list(phases), np.array(size), modality
+        self.reference = len(phases) // 2 if reference is None else self.phases.index(reference)
+        self.lesion_mm, self.register = lesion_mm, register
+
+    def __call__(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
+        sources = inputs["images"]
+        volumes = for_each(sources, self._all_phases)[0] if inputs["together"] else for_each(sources, volume_of)
+        center, diameter = _outlined(inputs["mask"]) if inputs["mask"] else (inputs["center"], inputs["size_mm"])
+        center, diameter = np.array(center), diameter or self.lesion_mm
+        for name, volume in zip(self.phases, volumes, strict=True):
+            try:
+                require_inside(volume, center)
+                self._require_modality(volume, center)
+            except InputError as error:
+                raise InputError(f"phase {name}: {error}") from None
+        fixed = volumes[self.reference]
+        shifts = [
+            find_shift(fixed, volume, center, diameter + 45) if self.register and volume is not fixed else np.zeros(3)
+            for volume in volumes
+        ]
+        # Twice as fine and then averaged, so that a large lesion is not aliased.
+        offsets = grid_mm(2 * self.size, diameter * np.array([VIEW_OVER_LESION] * 2 + [1]) / (2 * self.size))
+        fine = np.stack(
+            [
+                volume.sample(offsets.reshape(-1, 3) + center + shift)
+                for volume, shift in zip(volumes, shifts, strict=True)
+            ]
+        )
+        image = fine.reshape(len(volumes), self.size[2], 2, self.size[1], 2, self.size[0], 2).mean((2, 4, 6))
+        offset, scale = (0, np.median(image[self.reference])) if self.modality == "MR" else (100, 200)
+        if not (scale > 0 and np.isfinite(image).all() and np.ptp(image, axis=(1, 2, 3)).all()):
+            raise InputError("a phase is blank, or not a number, around the lesion")
+        if len({phase.tobytes() for phase in image}) < len(image):
+            raise InputError("two of its phases are the same image")
+        return {"image": ((image + offset) / scale).clip(0, 4), "shift_mm": np.array(shifts, np.float32)}
+
+    def _all_phases(self, source: Source) -> list[Volume]:
+        volumes = open_phases(source.path, series_uids=(source.series_uid or "").replace(";", " ").split())
+        faults = [
+            f"it is {kind}, and this model takes {self.modality}"
+            for kind in {each.modality for each in volumes} - {None, self.modality}
+        ]
+        if len(volumes) != len(self.phases):
+            faults.append(
+                f"it has {len(volumes)} phases, and this model takes {len(self.phases)} ({', '.join(self.phases)})"
+            )
+        if faults:
+            raise InputError(f"{source.path}: {'; '.join(faults)}. These are the training settings modality and phases")
+        return volumes
+
+    def _require_modality(self, volume: Volume, center: np.ndarray) -> None:
+        found = volume.modality
+        if found is None:
+            # Only DICOM says what it is. CT has air or fat, below zero, near any liver; MR has nothing there.
+            values = volume.sample(grid_mm((40, 40, 1), (10, 10, 1)).reshape(-1, 3) + center)
+            found = "CT" if np.quantile(values, 0.01) < -30 else "MR"
+        if found != self.modality:
+            known = "is" if volume.modality else "has the values of"
+            raise InputError(
+                f"it {known} {found}, and this model takes {self.modality} (the training setting modality)"
+            )
+
+
+def _outlined(mask: Source) -> tuple[np.ndarray, float]:
+    """The centre and the larger in-plane side of the mask's bounding box."""
+    volume = volume_of(mask)
+    marked, values = [], set()
+    for start in range(0, volume.shape[0], 64):
+        block = volume.read_slices(start, min(start + 64, volume.shape[0]))
+        marked.append(np.argwhere(block > 0) + np.array([start, 0, 0]))
+        values |= set(np.unique(block[block > 0])[:3].tolist())
+    if len(values) != 1:
+        raise InputError(f"{mask.path} {'has several labels' if values else 'is empty'}; wanted a mask of one lesion")
+    indices = np.concatenate(marked)
+    inside = np.zeros(np.ptp(indices, axis=0) + 1, bool)
+    inside[tuple((indices - indices.min(0)).T)] = True
+    parts = label(inside, np.ones((3, 3, 3)))[0][inside]
+    largest = parts == np.bincount(parts).argmax()
+    if largest.mean() < 0.95:
+        raise InputError(f"{mask.path} has several separate regions; wanted a mask of one lesion")
+    world = volume.to_world(indices[largest])
+    pixel = np.linalg.norm(volume.steps_lps_mm, axis=1).mean()
+    return (world.min(0) + world.max(0)) / 2, float(np.ptp(world[:, :2], axis=0).max() + pixel)
+
+
+class Symmetries:
+    """Give the copies of a case the eight in-plane symmetries, by their ``copy`` numbers, alike in all phases."""
+
+    def __call__(self, batch: Batch) -> Batch:
+        pairs = zip(batch["image"], batch["copy"].long().tolist(), strict=True)
+        return batch | {"image": torch.stack([symmetry(image, copy) for image, copy in pairs])}
+
+
+class Grades:
+    """The likeliest grade, each grade's probability, and each phase's share of the gate's weights."""
+
+    def __init__(self, *, grading: str, phases: Sequence[str]) -> None:
+        self.grades, self.phases = grades_of(grading), phases
+        self.columns = (
+            "grade",
+            *(f"probability_{grade}" for grade in self.grades),
+            *(f"weight_{phase}" for phase in phases),
+        )
+
+    def __call__(self, output: Mapping[str, Tensor]) -> list[dict[str, Any]]:
+        rows = self.from_probabilities(output["logits"].double().softmax(1).cpu().numpy())
+        weights = (
+            output["phase_weights"].tolist() if "phase_weights" in output else [[None] * len(self.phases)] * len(rows)
+        )
+        return [
+            row | dict(zip(self.columns[len(row) :], own, strict=True)) for row, own in zip(rows, weights, strict=True)
+        ]
+
+    def from_probabilities(self, probabilities: np.ndarray) -> list[dict[str, Any]]:
+        return [
+            dict(zip(self.columns, [self.grades[each.argmax()], *each.tolist()], strict=False))
+            for each in probabilities
+        ]
