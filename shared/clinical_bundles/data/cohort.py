@@ -13,6 +13,7 @@ from .manifest import Manifest, Row
 
 DESCRIPTION = "cohort_description"
 SOURCE_PATIENT = "source_patient_id"
+POINT = (("x", "y", "z"), ("markups",))
 SHARED_COLUMNS = ("patient_id", "split", "fold", "series_uid", SOURCE_PATIENT, DESCRIPTION)
 
 
@@ -26,12 +27,9 @@ class Source:
     row: int = field(default=0, repr=False, compare=False)
 
     @classmethod
-    def at_point(cls, row: Row, column: str = "image") -> "Source | None":
-        path, center = row.path(column), [row.decimal(axis) for axis in "xyz"]
-        known = tuple(value for value in center if value is not None)
-        if path is None or len(known) < 3:
-            return None
-        return cls(path, known, row.text("series_uid") or None, row.number)
+    def at_points(cls, row: Row, *, several: bool = False) -> list["Source"]:
+        path, points = row.path("image"), row.points(several=several)
+        return [cls(path, point, row.text("series_uid") or None, row.number) for point in points] if path else []
 
 
 @dataclass
@@ -85,6 +83,7 @@ class Cohort(ABC):
         """The cases of a manifest file, or of dicts whose paths are relative to the working directory."""
         labels = self.label_columns if labelled else ()
         wanted = {self.id_column, *self.required, *self.optional, *labels, *SHARED_COLUMNS}
+        wanted |= {column for ways in self.alternatives for way in ways for column in way}
         if isinstance(source, Path):
             table, folder, name = read_table(source, wanted), source.parent, str(source)
             if not table.rows and table.columns:

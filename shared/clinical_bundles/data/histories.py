@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .cohort import SOURCE_PATIENT, Case, Cohort, Source
+from .cohort import POINT, SOURCE_PATIENT, Case, Cohort, Source
 from .manifest import Row
 
 DAYS_PER_MONTH = 365.25 / 12
@@ -19,7 +19,8 @@ class ScanHistories(Cohort):
     """
 
     id_column = "patient_id"
-    required = ("date", "image", "x", "y", "z")
+    required = ("date", "image")
+    alternatives = (POINT,)
     label_columns = ("label",)
     classes = ("label 0", "label 1")
 
@@ -30,17 +31,17 @@ class ScanHistories(Cohort):
         return [self.case(name, own, labelled=labelled) for name, own in patients.items()]
 
     def case(self, name: str, rows: list[Row], *, labelled: bool) -> Case:
-        if len(rows) > MAX_REGIONS:
-            rows[0].fault(f"patient {name!r} has {len(rows):,} rows, past the limit of {MAX_REGIONS:,}")
-            return Case(name, rows, {"regions": [], "age_months": []})
         found: dict[tuple[int, Source], Row] = {}
         for row in rows:
-            day, region = row.date(), Source.at_point(row)
-            if region is not None:
+            day = row.date()
+            for region in Source.at_points(row, several=True):
                 # A region with a bad date stays, so that its image is checked too.
                 first = found.setdefault((day.toordinal() if day else -row.number, region), row)
                 if first is not row:
                     row.fault(f"it is a duplicate of row {first.number}")
+        if len(found) > MAX_REGIONS:
+            rows[0].fault(f"patient {name!r} has {len(found):,} regions, past the limit of {MAX_REGIONS:,}")
+            found.clear()
         ordered = sorted(found, key=lambda dated: (dated[0], dated[1].center_lps_mm, str(dated[1].path)))
         inputs = {
             "regions": [region for _, region in ordered],

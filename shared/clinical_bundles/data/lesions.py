@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..layers.grades import grades_of
-from .cohort import Case, Cohort, Source
+from .cohort import POINT, Case, Cohort, Source
 from .manifest import Row
 
 VIEW_OVER_LESION = 1.5
@@ -53,8 +53,8 @@ class LiverLesions(Cohort):
         if not phases or len(set(phases)) < len(phases):
             raise InputError(f"phases is {phases}; wanted one name a phase, in time order")
         self.phases, self.grading, self.classes = phases, grading, grades_of(grading)
-        self.label_columns, self.optional = (grading,), (*phases, "image", "mask", *self.numeric)
-        self.alternatives = ((tuple(phases), ("image",)), (("x", "y", "z"), ("mask",)))
+        self.label_columns, self.optional = (grading,), ("size_mm",)
+        self.alternatives = ((tuple(phases), ("image",)), (*POINT, ("mask",)))
 
     def case(self, name: str, rows: list[Row], *, labelled: bool) -> Case:
         row = rows[0]
@@ -63,14 +63,14 @@ class LiverLesions(Cohort):
             row.fault("it has both an image and phase columns; keep one")
         paths = [row.path(column) for column in (["image"] if together else self.phases)]
         series = row.text("series_uid") or None if together else None
-        mask = row.path("mask", optional="x" in row.cells)
         # A point, where there is one, says which lesion is meant.
-        pointed = any(map(row.text, "xyz")) or ("x" in row.cells and mask is None)
+        pointed = any(map(row.text, ("x", "y", "z", "markups"))) or "mask" not in row.cells
+        mask = None if pointed else row.path("mask")
         inputs = {
             "images": [Source(path, series_uid=series, row=row.number) for path in paths if path],
             "together": together,
-            "mask": Source(mask, row=row.number) if mask and not pointed else None,
-            "center": [row.decimal(axis) for axis in "xyz"] if pointed else None,
+            "mask": Source(mask, row=row.number) if mask else None,
+            "center": next(iter(row.points()), None) if pointed else None,
             "size_mm": row.decimal("size_mm", 4, 300, optional=True),
         }
         if row.faults:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..errors import InputError
-from ..io import Table
+from ..io import Table, read_markups
 from .dates import date_orders, parse_date
 from .numbers import decimal_marks, parse_number
 
@@ -112,6 +112,22 @@ class Row:
             return meanings[word]
 
         return self.read(column, parse, optional=optional)
+
+    def points(self, *, several: bool = False) -> list[tuple[float, ...]]:
+        """The point in ``x, y, z``, or those in the ``markups`` file; none if they are at fault."""
+        if not self.text("markups") and "x" in self.cells:
+            point = [self.decimal(axis) for axis in "xyz"]
+            return [] if None in point else [tuple(value for value in point if value is not None)]
+        try:
+            if any(map(self.text, "xyz")):
+                raise InputError("it has both x, y, z and a markups file; keep one")
+            points = read_markups(path) if (path := self.path("markups")) else []
+            if len(points) > 1 and not several:
+                raise InputError(f"{path} has {len(points)} points; wanted one a row")
+        except InputError as error:
+            self.fault(str(error))
+            return []
+        return points
 
     def date(self) -> date | None:
         return self.read("date", lambda text: parse_date(text, self.manifest.date_orders))

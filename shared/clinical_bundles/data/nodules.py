@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..layers.ratings import RATINGS, ratings_of
-from .cohort import Case, Cohort, Source
+from .cohort import POINT, Case, Cohort, Source
 from .manifest import Row
 
 
@@ -16,7 +16,8 @@ class Nodules(Cohort):
         tasks: the ratings to be learned. All known ratings are read, for figures and baselines.
     """
 
-    required = ("image", "x", "y", "z")
+    required = ("image",)
+    alternatives = (POINT,)
     optional = tuple(RATINGS)
     numeric = ("x", "y", "z", *RATINGS)
     classes = ("benign", "malignant")
@@ -30,7 +31,7 @@ class Nodules(Cohort):
             if task in row.cells or task in self.label_columns:
                 value = row.decimal(task, rating.lowest, rating.highest, optional=True)
                 labels[task] = math.nan if value is None else value
-        return Case(name, rows, {"nodule": Source.at_point(row)}, labels)
+        return Case(name, rows, {"nodule": next(iter(Source.at_points(row)), None)}, labels)
 
     def stratum(self, case: Case) -> str:
         value, rating = case.labels.get("malignancy", math.nan), RATINGS["malignancy"]

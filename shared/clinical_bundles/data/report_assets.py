@@ -44,7 +44,7 @@ class ReportAssets:
             self.load(Path(folder))
 
     def __getitem__(self, name: str) -> Any:
-        """One of ``configs``, ``tags``, ``tag_pieces``, ``vocabulary`` and ``fixed_report``."""
+        """One of ``configs``, ``tags``, ``tag_shares``, ``tag_pieces``, ``vocabulary`` and ``fixed_report``."""
         if not self._saved:
             self.fit([Case("", [], {"history": ""}, {"findings": "untrained", "tags": "none"})] * self._min_tag_cases)
         return self._saved[name]
@@ -69,6 +69,7 @@ class ReportAssets:
         self._saved = {
             "configs": configs,
             "tags": tags,
+            "tag_shares": [round(counts[tag] / len(cases), 3) for tag in tags],
             "tag_pieces": [self.tokenizers["history"].encode(tag, add_special_tokens=False).ids or [0] for tag in tags],
             "vocabulary": [end, *sorted(tokens - {end})],
             "fixed_report": _fixed_report(cases),

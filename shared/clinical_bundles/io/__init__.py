@@ -1,6 +1,7 @@
 """Read images and tables as users save them, and write files that are whole or absent."""
 
 from .atomic import atomic_write, new_folder, write_json, write_text
+from .markups import read_markups
 from .open import image_files, open_phases, open_volume, signature
 from .radiograph import read_radiograph
 from .tables import Table, read_results, read_table, write_table
@@ -15,6 +16,7 @@ __all__ = [
     "new_folder",
     "open_phases",
     "open_volume",
+    "read_markups",
     "read_radiograph",
     "read_results",
     "read_table",

@@ -12,6 +12,7 @@ from ..errors import InputError
 MAX_SLICE_PIXELS = 4096 * 4096
 MAX_SLICES = 10_000
 MAX_VOXELS = 2**31
+MAX_VOXELS_AT_ONCE = 2**28
 AIR_HU = -1024.0
 
 
@@ -56,6 +57,7 @@ class Volume:
         cls, affine_lps: np.ndarray, size: tuple[int, ...], read_slices: Callable[[int, int], np.ndarray]
     ) -> "Volume":
         """From a 4 x 4 matrix and a size, both in the order column, row, slice."""
+        check_size(size[2], size[1], size[0])
         origins = affine_lps[:3, 3] + np.arange(size[2])[:, None] * affine_lps[:3, 2]
         return cls(origins, affine_lps[:3, [1, 0]].T, (size[1], size[0]), read_slices)
 
@@ -92,11 +94,17 @@ class Volume:
         if not self._inside(at).any():
             raise InputError(f"the points are outside the scan, which spans {self.extent()}")
         at = at.clip(0, np.array(self.shape) - 1)
-        low, high = np.floor(at.min(0)).astype(int), np.ceil(at.max(0)).astype(int) + 1
-        block = self.read_slices(low[0], high[0])[:, low[1] : high[1], low[2] : high[2]].astype(np.float32)
-        if floor is not None:
-            block = np.maximum(block, floor)
-        return map_coordinates(block, (at - low).T, order=1, mode="nearest")
+        values, touched = np.empty(len(at), np.float32), np.unique(at[:, 0].astype(int))
+        # Points far apart are read apart. Short gaps are read through: each read of a gzip starts at its top.
+        for run in np.split(touched, np.flatnonzero(np.diff(touched) > 8) + 1):
+            own = (at[:, 0] >= run[0]) & (at[:, 0] < run[-1] + 1)
+            low, high = np.floor(at[own].min(0)).astype(int), np.ceil(at[own].max(0)).astype(int) + 1
+            if (high[0] - low[0]) * self.slice_shape[0] * self.slice_shape[1] > MAX_VOXELS_AT_ONCE:
+                raise InputError(f"the points span more than the limit of {MAX_VOXELS_AT_ONCE:,} voxels at once")
+            block = self.read_slices(low[0], high[0])[:, low[1] : high[1], low[2] : high[2]].astype(np.float32)
+            block = block if floor is None else np.maximum(block, floor)
+            values[own] = map_coordinates(block, (at[own] - low).T, order=1, mode="nearest")
+        return values
 
     def _normal(self) -> np.ndarray:
         """Perpendicular to the slices, pointing from the first to the last."""

@@ -9,7 +9,7 @@ from .phase_fusion import Grader, PhaseFusion, PhaseGate
 from .region_encoders import CropEncoder
 from .report_encoders import DenseNetEncoder, HistoryEncoder, ImageEncoder
 from .report_generator import ReportGenerator
-from .tag_heads import PooledTagHead
+from .tag_heads import PooledTagHead, ViewTagHead
 from .time_distance_vit import TimeDistanceViT
 
 __all__ = [
@@ -32,4 +32,5 @@ __all__ = [
     "SEDenseNet3D",
     "SEResNet3D",
     "TimeDistanceViT",
+    "ViewTagHead",
 ]

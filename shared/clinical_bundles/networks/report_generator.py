@@ -16,7 +16,7 @@ class ReportGenerator(nn.Module):
     """Fuse the views by their maximum, classify tags, and decode a report from [image; tags; history].
 
     Args:
-        tag_head: makes the classifier from the image width, the history width and the number of tags.
+        tag_head: makes the classifier from the image width and the history width.
         tag_pieces: each tag's word pieces, whose mean vector in the history encoder stands for the tag.
         uses: which of "lateral", "tags" and "history" reach the network, beside the frontal view.
         tag_threshold: None weighs each tag's vector by its probability, as in the paper. With a number, the
@@ -41,7 +41,7 @@ class ReportGenerator(nn.Module):
         image_encoder: Any,
         history_encoder: Any,
         decoder: Any,
-        tag_head: Callable[[int, int, int], Any],
+        tag_head: Callable[[int, int], Any],
         search: Callable[..., Tensor],
         tag_pieces: Sequence[Sequence[int]],
         uses: Sequence[str] = SOURCES,
@@ -56,7 +56,7 @@ class ReportGenerator(nn.Module):
         self.image_encoder, self.history_encoder, self.decoder = image_encoder, history_encoder, decoder
         self.search, self.tag_pieces, self.uses, self.drop = search, tag_pieces, uses, drop
         self.tag_threshold, self.context_grid, self.typicality = tag_threshold, context_grid, typicality
-        self.tag_head = tag_head(image_encoder.width, history_encoder.width, len(tag_pieces))
+        self.tag_head = tag_head(image_encoder.width, history_encoder.width)
         self.register_buffer("tag_vectors", torch.zeros(len(tag_pieces), history_encoder.width))
         widths = {
             "image": image_encoder.width,
