@@ -8,6 +8,7 @@ from .iu_xray import iu_xray
 from .lidc import lidc, luna16
 from .liver import hcc_tace_seg, lld_mmri
 from .liver_phantom import simulate_liver
+from .mimic_cxr import mimic_cxr
 from .rated_nodules import simulate_nodules
 
 # By the names that `clinical-bundles prepare` takes. Importers take a source and a folder, simulators a folder.
@@ -17,6 +18,7 @@ IMPORTERS: dict[str, Callable[..., None]] = {
     "lld-mmri": lld_mmri,
     "lidc": lidc,
     "luna16": luna16,
+    "mimic-cxr": mimic_cxr,
     "lidc-growth": lidc_growth,
 }
 SIMULATORS: dict[str, Callable[..., None]] = {

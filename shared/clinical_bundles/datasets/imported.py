@@ -28,6 +28,12 @@ class Imported:
     def leave_out(self, what: str, reason: str, detail: object = "") -> None:
         self.left_out.append({"what": what, "reason": reason, "detail": str(detail)})
 
+    def leave_out_for_any(self, what: str, reasons: dict[str, bool]) -> bool:
+        """Note the first reason that applies, and say whether one did."""
+        if reason := next(filter(reasons.get, reasons), None):
+            self.leave_out(what, reason)
+        return reason is not None
+
     def write(self) -> None:
         counts = Counter(row["reason"] for row in self.left_out)
         account = "".join(f"\n  left out {count}: {reason}" for reason, count in counts.most_common())

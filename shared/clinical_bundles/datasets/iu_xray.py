@@ -47,8 +47,7 @@ def iu_xray(source: Path, folder: Path, *, split: str | None = None, tags: str |
             "no frontal view": "frontal" not in own,
             "not in the given split": bool(split) and uid not in given,
         }
-        if reason := next((reason for reason, applies in reasons.items() if applies), None):
-            imported.leave_out(name, reason)
+        if imported.leave_out_for_any(name, reasons):
             continue
         place = {"id": name, "patient_id": name, "frontal": own["frontal"], "lateral": own.get("lateral", "")}
         texts = {

@@ -28,7 +28,11 @@ INFERENCE = (
 # For each saved config: its workflow, the function behind that, and the ids that the function reads.
 WORKFLOWS = {
     "inference.json": ("inference", "run_inference", (*INFERENCE, "pictures", "picture")),
-    "evaluate.json": ("evaluation", "run_evaluation", (*INFERENCE, "scores", "figures", "controls", "fixed_answer")),
+    "evaluate.json": (
+        "evaluation",
+        "run_evaluation",
+        (*INFERENCE, "scores", "figures", "controls", "fixed_answer", "cache_features"),
+    ),
 }
 
 

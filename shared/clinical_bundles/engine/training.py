@@ -92,6 +92,8 @@ def _fit(
     if hasattr(network, "begin_training"):
         network.begin_training([case.labels for case in parts["train"]], fresh=not earlier)
 
+    if recipe.get("augmentation") and getattr(network, "frozen_parts", dict)() and recipe.get("cache_features"):
+        raise InputError("cached features would ignore the augmentation; set --cache_features false")
     store = with_features(model, cohort.store, cohort.cases, quiet=quiet)
     fitting = Fitting(model, run, parts, store)
     fitting.fit(quiet=quiet)

@@ -50,4 +50,6 @@ def pooled_text_scores(statistics: Mapping[str, np.ndarray]) -> dict[str, float]
     brevity = np.exp(min(0, 1 - wanted_length / max(length, 1)))
     bleu = brevity * np.cumprod(correct / guessed.clip(1)) ** (1 / np.arange(1, 5))
     means = {name: float(statistics[name].mean()) for name in ("rouge_l", "meteor_stem", "cider")}
-    return {f"bleu_{size}": float(value) for size, value in enumerate(bleu, 1)} | means
+    return (
+        {f"bleu_{size}": float(value) for size, value in enumerate(bleu, 1)} | {"bleu_mean": float(bleu.mean())} | means
+    )

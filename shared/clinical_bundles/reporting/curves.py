@@ -20,6 +20,7 @@ def training_curves(evidence: Evidence) -> Panel:
             ".-",
             color=colour,
         )
+        axes.locator_params(axis="x", integer=True)
         axes.axvline(chosen, color=GREY, linestyle=":")
         axes.set(xlabel="epoch", ylabel="training loss" if name == "loss" else name.replace("_", " "))
     return Panel("Training", f"The dotted line is epoch {chosen}, whose weights were kept.", figure)

@@ -62,7 +62,7 @@ def score_table(metrics: Mapping[str, float]) -> list[list[str]]:
 
 def headline(scores: Any, metrics: Mapping[str, float]) -> str:
     lines = [
-        f"  {name} {value} (95% interval {span or 'undefined'}; constant answer {constant or 'undefined'})"
+        f"  {name} {value}" + f", 95% interval {span}" * bool(span) + f", constant answer {constant}" * bool(constant)
         for name, value, span, constant in score_table(metrics)[1:]
         if name.removeprefix("seen_") in scores.headline
     ]

@@ -1,0 +1,126 @@
+from functools import partial
+from itertools import product
+
+import pytest
+import torch
+from transformers import GPT2Config, GPT2LMHeadModel
+
+import clinical_bundles
+from clinical_bundles.layers import RelationalMemory
+from clinical_bundles.networks import BeamSearch, MemoryDrivenDecoder
+from commands import SMALL, absolute_rows, read, train
+
+MEMORY = partial(RelationalMemory, width=16, heads=2)
+CONFIG = GPT2Config(n_layer=2, n_embd=32, n_head=4, vocab_size=12, bos_token_id=0, eos_token_id=0)
+
+
+def stirred(words=12, seed=0):
+    """A decoder in which the memory and the context matter."""
+    torch.manual_seed(seed)
+    decoder = MemoryDrivenDecoder(config=CONFIG.to_dict(), vocabulary=range(words), context_width=8, memory=MEMORY)
+    for each in decoder.parameters():
+        each.data += 0.15 * torch.randn_like(each)
+    return decoder.eval().requires_grad_(False), torch.randn(3, 4, 8), torch.arange(4) < torch.tensor([[4], [1], [3]])
+
+
+def assert_equals_gpt2(name):
+    gpt2 = GPT2LMHeadModel.from_pretrained(name).eval()
+    words = range(gpt2.config.vocab_size)
+    decoder = MemoryDrivenDecoder(
+        config=gpt2.config.to_dict(), vocabulary=words, context_width=8, memory=MEMORY, pretrained=name
+    )
+    decoder.load_pretrained()
+    tokens = torch.randint(len(words), (2, 7))
+    torch.testing.assert_close(
+        decoder.eval()(tokens, decoder.start()), gpt2(tokens).logits.flatten(0, 1), atol=1e-3, rtol=1e-4
+    )
+
+
+def test_fresh_and_without_context_the_decoder_is_gpt2(tmp_path):
+    gpt2 = GPT2LMHeadModel(CONFIG)
+    for each in gpt2.parameters():
+        each.data += 0.1 * torch.randn_like(each)
+    gpt2.save_pretrained(tmp_path)
+    assert_equals_gpt2(str(tmp_path))
+
+
+@pytest.mark.slow
+def test_the_same_with_the_real_distilgpt2():
+    assert_equals_gpt2("distilbert/distilgpt2")
+
+
+def test_no_future_token_and_no_padding_is_seen():
+    decoder, context, valid = stirred()
+    tokens = torch.randint(12, (3, 6))
+    whole = decoder(tokens, decoder.start(context, valid)).view(3, 6, -1)
+    context[~valid] = 99
+    kept = torch.arange(6) < torch.tensor([[2], [6], [4]])
+    torch.testing.assert_close(decoder(tokens * kept, decoder.start(context, valid), kept), whole[kept])
+
+
+class Uncached:
+    """Reads each whole text again at every step, one row at a time."""
+
+    def __init__(self, decoder, context, valid):
+        self.decoder, self.context, self.valid = decoder, context, valid
+        self.texts, self.cases = torch.zeros(len(context), 0, dtype=torch.long), torch.arange(len(context))
+
+    def keep(self, rows, cases):
+        self.texts, self.cases = self.texts[rows], self.cases[rows]
+
+    def __call__(self, tokens, state):
+        self.texts = torch.cat([self.texts, tokens], 1)
+        starts = [self.decoder.start(self.context[[case]], self.valid[[case]]) for case in self.cases.tolist()]
+        return torch.stack(
+            [self.decoder(text[None], start)[-1] for text, start in zip(self.texts, starts, strict=True)]
+        )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_cached_search_equals_uncached_and_single_case_search_and_never_loops(seed):
+    decoder, context, valid = stirred(seed=seed)
+    search = BeamSearch(beams=3, max_tokens=14, min_tokens=5, no_repeat=3)
+    found = search(decoder, decoder.start(context, valid), 3, "cpu")
+    uncached = Uncached(decoder, context, valid)
+    assert torch.equal(found, search(uncached, uncached, 3, "cpu"))
+    assert torch.equal(found[1:2], search(decoder, decoder.start(context[1:2], valid[1:2]), 1, "cpu"))
+    for text in found:
+        runs = text[text > 0].unfold(0, 3, 1).tolist()
+        assert len(runs) == len(set(map(tuple, runs))) >= 3
+
+
+def test_a_wide_beam_finds_the_likeliest_text():
+    decoder, context, valid = stirred(words=4)
+
+    def likelihood(text):
+        logits = decoder(torch.tensor([[0, *text]]), decoder.start(context[:1], valid[:1]))
+        return logits.log_softmax(-1)[range(4), [*text, 0]].sum()
+
+    found = BeamSearch(beams=27, max_tokens=3, min_tokens=3)(decoder, decoder.start(context[:1], valid[:1]), 1, "cpu")
+    assert tuple(found[0].tolist()) == max(product([1, 2, 3], repeat=3), key=likelihood)
+
+
+def test_a_missing_view_or_history_is_handled_and_text_is_marked_as_a_draft(runs, manifests):
+    row = next(row for row in absolute_rows(manifests["cxr_report"]) if row["lateral"] and row["history"])
+    rows = [
+        row,
+        row | {"id": "b", "lateral": ""},
+        row | {"id": "c", "history": "XXXX"},
+        row | {"id": "d", "history": "a " * 11000},
+    ]
+    predictor = clinical_bundles.load(runs["cxr_report"])
+    *found, too_long = predictor.predict(rows)
+    assert {each["status"] for each in found} == {"unreviewed draft"} and all(each["report"] for each in found)
+    assert len({each["p_opacity"] for each in found}) == 3
+    assert "limit of 20,000" in too_long["error"]
+    bare = predictor.predict([{"id": "e", "frontal": row["frontal"], "lateral": row["lateral"]}])[0]
+    assert bare["p_opacity"] == pytest.approx(found[2]["p_opacity"], abs=1e-5)
+
+
+def test_cached_features_give_the_predictions_of_the_whole_network(manifests, tmp_path):
+    settings = SMALL["cxr_report"] | {"frozen": True, "figures": []}
+    run = train("cxr_report", manifests["cxr_report"], tmp_path / "run", **settings)
+    uncached = {row["id"]: row for row in clinical_bundles.load(run).predict(absolute_rows(manifests["cxr_report"]))}
+    for row in read(run / "eval" / "predictions.csv"):
+        assert float(row["p_opacity"]) == pytest.approx(uncached[row["id"]]["p_opacity"], abs=1e-3)
+        assert row["fixed_report"] and row["shuffled_report"]
