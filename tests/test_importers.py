@@ -30,7 +30,8 @@ def lidc_xml(folder):
         outlines = "".join(
             f"<roi><imageZposition>{z}</imageZposition><inclusion>TRUE</inclusion>{edge}</roi>" for z in (1, 3)
         )
-        ratings = f"<characteristics><internalStructure>1</internalStructure><malignancy>{malignancy}</malignancy></characteristics>"
+        ratings = "<characteristics><internalStructure>1</internalStructure>"
+        ratings += f"<malignancy>{malignancy}</malignancy></characteristics>"
         return f"<unblindedReadNodule>{ratings}{outlines}</unblindedReadNodule>"
 
     sessions = "".join(

@@ -146,7 +146,7 @@ def test_training_lists_every_fault_before_it_makes_a_folder(manifests, tmp_path
     rows[9]["date"] = "03/04/2020"
     with pytest.raises(
         SystemExit,
-        match=r"(?s)5 faults.*row 2: date.*row 2: .*not exist.*row 3: conflicting.*row 3: .*outside.*row 11: .*ambiguous",
+        match=r"(?s)5 faults.*row 2: date.*2: .*not exist.*3: conflicting.*3: .*outside.*row 11: .*ambiguous",
     ):
         train("tavit", write(tmp_path / "m.csv", rows), tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 from ..errors import InputError
 from ..io import write_json, write_text
-from ..layers.wording import sentences, tag_names, typicality, without_removed
+from ..layers.wording import runs_of, sentences, tag_names, typicality, without_removed
 from .cohort import Case
 
 PARTS = ("image", "history", "decoder")
@@ -38,13 +37,12 @@ class ReportAssets:
     ) -> None:
         self._pretrained, self._configs = pretrained, configs
         self._min_tag_cases, self._limit_vocabulary = min_tag_cases, limit_vocabulary
-        self.ranks: dict[str, float] = {}
         self._saved: dict[str, Any] = {}
         if Path(folder, "assets.json").is_file():
             self.load(Path(folder))
 
     def __getitem__(self, name: str) -> Any:
-        """One of ``configs``, ``tags``, ``tag_shares``, ``tag_pieces``, ``vocabulary`` and ``fixed_report``."""
+        """One of ``configs``, ``tags``, ``tag_shares``, ``tag_pieces``, ``vocabulary``, ``phrases`` and ``fixed_report``."""
         if not self._saved:
             self.fit([Case("", [], {"history": ""}, {"findings": "untrained", "tags": "none"})] * self._min_tag_cases)
         return self._saved[name]
@@ -61,35 +59,28 @@ class ReportAssets:
         }
         self.tokenizers = {part: self._tokenizer(part, lines) for part, lines in texts.items()}
         configs = {part: self._config(part) for part in PARTS}
-        end = configs["decoder"]["eos_token_id"] if self._pretrained["decoder"] else 0
-        used = {token for line in self.tokenizers["decoder"].encode_batch(texts["decoder"]) for token in line.ids}
+        marks = [0, 3]
+        if self._pretrained["decoder"]:
+            marks = [configs["decoder"]["eos_token_id"], self.tokenizers["decoder"].encode("\n").ids[0]]
+        encoded = self.tokenizers["decoder"].encode_batch(["".join(lines) for lines in reports])
+        used = {token for report in encoded for token in report.ids}
         tokens = used if self._limit_vocabulary else set(range(self.tokenizers["decoder"].get_vocab_size()))
         if not self._pretrained["history"]:
             configs["history"]["vocab_size"] = self.tokenizers["history"].get_vocab_size()
+        own = {token: at for at, token in enumerate([*marks, *sorted(tokens - set(marks))])}
         self._saved = {
             "configs": configs,
             "tags": tags,
             "tag_shares": [round(counts[tag] / len(cases), 3) for tag in tags],
             "tag_pieces": [self.tokenizers["history"].encode(tag, add_special_tokens=False).ids or [0] for tag in tags],
-            "vocabulary": [end, *sorted(tokens - {end})],
+            "vocabulary": list(own),
+            "phrases": _common_phrases([[own[token] for token in each.ids] for each in encoded]),
             "fixed_report": _fixed_report(cases),
         }
-
-    def rank(self, cases: Sequence[Case]) -> None:
-        """Rank each training report's wording among those with about as many tags, from 0 for the rarest."""
-        scores = typicality([case.labels["findings"] for case in cases])
-        kinds = np.digitize([len(tag_names(case.labels["tags"])) for case in cases], [2, 5, 9])
-        for kind in np.unique(kinds):
-            members = np.flatnonzero(kinds == kind)
-            ranks = np.searchsorted(np.sort(scores[members]), scores[members], "right") / len(members)
-            self.ranks |= {
-                cases[at].labels["findings"]: float(rank) for at, rank in zip(members.tolist(), ranks, strict=True)
-            }
 
     def prepare(self, cases: Sequence[Case], earlier: Path | None) -> None:
         """For training: fit, or take over those of the run whose weights it starts from."""
         self.load(earlier) if earlier else self.fit(cases)
-        self.rank(cases)
 
     def save(self, folder: Path) -> None:
         for part, tokenizer in self.tokenizers.items():
@@ -131,6 +122,16 @@ class ReportAssets:
 def target_sentences(findings: str) -> list[str]:
     """What the decoder learns to write: cleaned sentences without the marks of de-identification."""
     return [f" {sentence}." for sentence in sentences(without_removed(findings))]
+
+
+def _common_phrases(reports: Sequence[Sequence[int]]) -> list[tuple[tuple[int, ...], list[float]]]:
+    """The runs of 1 to 4 tokens in at least 1% and five of the reports, as ``Consensus`` takes them."""
+    holders = Counter(run for report in reports for size in range(1, 5) for run in runs_of(report, size))
+    shares: dict[tuple[int, ...], list[float]] = {}
+    for (run, _), count in sorted(holders.items()):
+        if count >= max(5, len(reports) / 100):
+            shares.setdefault(run, []).append(round(count / len(reports), 4))
+    return list(shares.items())
 
 
 def _fixed_report(cases: Sequence[Case]) -> str:

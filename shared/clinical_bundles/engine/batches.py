@@ -47,7 +47,10 @@ class PrepareBatch:
 
 
 class MixedPrecision(Inferer):
-    """Train in bfloat16 on a CPU that has instructions for it. On CUDA the trainer's ``amp`` does this job."""
+    """Train in bfloat16 on a CPU that has instructions for it. On CUDA the trainer's ``amp`` does this job.
+
+    It is not for 3D convolutions, whose bfloat16 kernels corrupt memory on thin crops in torch 2.13.
+    """
 
     def __init__(self, *, enabled: bool = True) -> None:
         found = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}

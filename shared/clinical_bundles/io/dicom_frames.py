@@ -29,7 +29,7 @@ TAGS = [
 
 
 class Moment(NamedTuple):
-    """What a header says of when a slice was taken, most telling first. What it leaves out is empty or 0."""
+    """What a header says of when a slice was taken, most telling first. An absent time is -1, a number 0."""
 
     date: str
     time: float
@@ -119,10 +119,10 @@ def _frames(path: Path, header: pydicom.Dataset) -> list[Frame]:
 
 def _moment(header: pydicom.Dataset, frame: Any) -> Moment:
     stamp = str(frame.get("FrameAcquisitionDateTime") or header.get("AcquisitionDateTime") or "")
-    time = re.match(r"[\d.]*", stamp[8:] or str(header.get("AcquisitionTime") or "").replace(":", ""))
+    time = re.match(r"[\d.]+", stamp[8:] or str(header.get("AcquisitionTime") or "").replace(":", ""))
     return Moment(
         date=stamp[:8] or str(header.get("AcquisitionDate") or ""),
-        time=float(time[0].ljust(6, "0")) if time else 0.0,
+        time=float(time[0].ljust(6, "0")) if time else -1.0,
         temporal_position=float(frame.get("TemporalPositionIndex") or header.get("TemporalPositionIdentifier") or 0),
         trigger_ms=float(header.get("TriggerTime") or 0),
         acquisition=float(frame.get("FrameAcquisitionNumber") or header.get("AcquisitionNumber") or 0),

@@ -35,7 +35,7 @@ def open_dicom_phases(files: Sequence[Path], series_uids: Sequence[str]) -> list
         if len({stack[0].modality for stack in stacks}) > 1 or max(echoes, default=0) > 1.3 * min(echoes, default=0):
             raise InputError(f"its series are of different sequences, so not all are phases; {advice}")
         starts = [min(frame.moment for frame in stack) for stack in stacks]
-        timed = all(start.time for start in starts)
+        timed = all(start.time >= 0 for start in starts)
         # Series numbers decide only where the headers have no times.
         keys: list[Any] = [
             (start.date, start.time) if timed else (start.temporal_position, stack[0].series_number)

@@ -3,9 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+# The first tokens of a decoder's vocabulary. END also starts a report, as in GPT-2; REST follows its findings.
+END, REST = 0, 1
 # What de-identification leaves in IU X-Ray and MIMIC-CXR.
 REMOVED = re.compile(r"\S*(x{4,}|_{3,})[^\s.]*", re.IGNORECASE)
 
@@ -31,15 +34,19 @@ def tag_names(cell: str) -> list[str]:
     return sorted({" ".join(name.split()) for name in re.split(r"[;,|]", cell.lower())} - {""})
 
 
+def runs_of(words: Sequence[Any], size: int) -> list[tuple[tuple[Any, ...], int]]:
+    """Each run of ``size`` words with how often it came before: BLEU matches a second one only with a second."""
+    counts = Counter(zip(*(words[at:] for at in range(size)), strict=False))
+    return [(run, before) for run, times in counts.items() for before in range(times)]
+
+
 def typicality(reports: Sequence[str]) -> np.ndarray:
     """About the BLEU-4 that each report would get as the one answer for all the others."""
     texts = [scored_words(report).split() for report in reports]
     lengths = np.array(list(map(len, texts))).clip(1)
     logs = np.minimum(0, 1 - lengths.mean() / lengths)
     for size in range(1, 5):
-        # A phrase's second occurrence counts apart from its first, as BLEU clips its matches.
-        counts = (Counter(zip(*(words[at:] for at in range(size)), strict=False)) for words in texts)
-        phrases = [[(phrase, time) for phrase, times in count.items() for time in range(times)] for count in counts]
+        phrases = [runs_of(words, size) for words in texts]
         holders = Counter(phrase for own in phrases for phrase in own)
         shared = np.array([sum(holders[phrase] - 1 for phrase in own) / max(len(own), 1) for own in phrases])
         logs = logs + np.log(shared / len(texts) + 1e-6) / 4

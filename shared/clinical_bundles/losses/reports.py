@@ -2,16 +2,23 @@
 
 from collections.abc import Mapping
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..layers.wording import REST
+
 
 class ReportLoss(nn.Module):
-    """The tags' binary cross-entropies, summed over the tags, plus the mean cross-entropy of the words."""
+    """The tags' binary cross-entropies, summed over the tags, plus the mean cross-entropy of the words.
 
-    def __init__(self, *, tag_weight: float = 1.0) -> None:
+    Args:
+        finding_weight: of the words up to the mark REST, where a report has its findings first.
+    """
+
+    def __init__(self, *, tag_weight: float = 1.0, finding_weight: float = 1.0) -> None:
         super().__init__()
-        self.tag_weight = tag_weight
+        self.tag_weight, self.finding_weight = tag_weight, finding_weight
         self._parts: list[tuple[float, float]] = []
 
     def forward(self, output: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> Tensor:
@@ -21,7 +28,10 @@ class ReportLoss(nn.Module):
             .mean()
         )
         # The word after each position. The roll brings the start mark, which is also the end mark, to the end.
-        words = F.cross_entropy(output["word_logits"], batch["report"].roll(-1, 1)[batch["report_valid"]])
+        report, valid = batch["report"], batch["report_valid"]
+        each = F.cross_entropy(output["word_logits"], report.roll(-1, 1)[valid], reduction="none")
+        weights = torch.where((report == REST).cumsum(1) == 0, self.finding_weight, 1.0)[valid]
+        words = (each * weights).sum() / weights.sum()
         self._parts.append((tags.item(), words.item()))
         return self.tag_weight * tags + words
 

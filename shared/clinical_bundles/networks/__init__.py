@@ -1,6 +1,7 @@
 """The papers' networks and their baselines. They know no engine and no file."""
 
 from .beam_search import BeamSearch
+from .consensus import Consensus
 from .memory_decoder import MemoryDrivenDecoder
 from .multi_task import MultiTaskNetwork
 from .nodule_encoders import ConvolutionalEncoder, MosaicViT
@@ -15,6 +16,7 @@ from .time_distance_vit import TimeDistanceViT
 __all__ = [
     "MCF3DCNN",
     "BeamSearch",
+    "Consensus",
     "ConvolutionalEncoder",
     "CropEncoder",
     "DenseNetEncoder",

@@ -23,8 +23,6 @@ class ReportGenerator(nn.Module):
             decoder learns from the true tags and is then given those whose probability passes it, so that a
             likely finding is stated although the normal report is still the likeliest text.
         context_grid: the image reaches the decoder as this many tokens a side.
-        typicality: None, or the rank from 0 to 1 of the wording to generate. The decoder learns each training
-            report with its rank for common wording, so it can be asked for the usual words for a finding.
         drop: the share of training cases that lose their lateral view, and apart from that their history.
 
     Shape:
@@ -47,7 +45,6 @@ class ReportGenerator(nn.Module):
         uses: Sequence[str] = SOURCES,
         tag_threshold: float | None = None,
         context_grid: int = 7,
-        typicality: float | None = None,
         drop: float = 0.1,
     ) -> None:
         super().__init__()
@@ -55,15 +52,10 @@ class ReportGenerator(nn.Module):
             raise InputError(f"uses is {uses}; wanted any of {', '.join(SOURCES)}")
         self.image_encoder, self.history_encoder, self.decoder = image_encoder, history_encoder, decoder
         self.search, self.tag_pieces, self.uses, self.drop = search, tag_pieces, uses, drop
-        self.tag_threshold, self.context_grid, self.typicality = tag_threshold, context_grid, typicality
+        self.tag_threshold, self.context_grid = tag_threshold, context_grid
         self.tag_head = tag_head(image_encoder.width, history_encoder.width)
         self.register_buffer("tag_vectors", torch.zeros(len(tag_pieces), history_encoder.width))
-        widths = {
-            "image": image_encoder.width,
-            "tags": history_encoder.width,
-            "history": history_encoder.width,
-            "wording": 4,
-        }
+        widths = {"image": image_encoder.width, "tags": history_encoder.width, "history": history_encoder.width}
         self.project = nn.ModuleDict({name: nn.Linear(width, decoder.context_width) for name, width in widths.items()})
 
     def begin_training(self, labels: Sequence[Mapping[str, Any]], *, fresh: bool) -> None:
@@ -103,7 +95,6 @@ class ReportGenerator(nn.Module):
         report: Tensor | None = None,
         report_valid: Tensor | None = None,
         tag_labels: Tensor | None = None,
-        report_rank: Tensor | None = None,
     ) -> dict[str, Tensor]:
         pictures = (self.encode(self.image_encoder, image) if image_features is None else image_features).float()
         words = (self.encode(self.history_encoder, history) if history_features is None else history_features).float()
@@ -116,16 +107,6 @@ class ReportGenerator(nn.Module):
         parts = {"image": (grid, views.new_ones(grid.shape[:2])), "history": (words, spoken)}
         if "tags" in self.uses:
             parts["tags"] = self._tag_tokens(tag_logits, tag_labels)
-        if self.typicality is not None:
-            rank = (
-                report_rank
-                if self.training and report_rank is not None
-                else grid.new_full((len(grid),), self.typicality)
-            )
-            parts["wording"] = (
-                8 * rank[:, None, None] ** rank.new_tensor([1, 4, 16, 64]) - 2,
-                views.new_ones(len(grid), 1),
-            )
         context = torch.cat([self.project[name](tokens) for name, (tokens, _) in parts.items()], 1)
         state = self.decoder.start(context, torch.cat([valid for _, valid in parts.values()], 1))
         if self.training:

@@ -14,7 +14,8 @@ from ..data import Batch, ReportAssets, Source
 from ..data.report_assets import target_sentences
 from ..errors import InputError
 from ..io import read_radiograph
-from ..layers.wording import tag_names
+from ..layers.wording import END, REST, tag_names
+from ..metrics import stated_findings
 from .crops import for_each
 
 DRAFT = "unreviewed draft"
@@ -57,10 +58,18 @@ class RandomPicture:
 
 
 class EncodeTexts:
-    """Add the tokens of a batch's histories, and those of its reports and its tag labels if it has them."""
+    """Add the tokens of a batch's histories, and those of its reports and its tag labels if it has them.
 
-    def __init__(self, *, assets: ReportAssets, history_tokens: int = 128, report_tokens: int = 200) -> None:
+    Args:
+        findings_first: move the sentences that state a finding to the front, with the mark REST after them.
+            The decoder then decides on findings before the usual sentences can crowd them out.
+    """
+
+    def __init__(
+        self, *, assets: ReportAssets, findings_first: bool = False, history_tokens: int = 128, report_tokens: int = 200
+    ) -> None:
         self.assets, self.history_tokens, self.report_tokens = assets, history_tokens, report_tokens
+        self.findings_first = findings_first
         self._own = {token: at for at, token in enumerate(assets["vocabulary"])}
 
     def __call__(self, batch: Batch) -> Batch:
@@ -74,7 +83,6 @@ class EncodeTexts:
                 "report_valid": pad_sequence(
                     [torch.ones_like(each, dtype=torch.bool) for each in reports], batch_first=True
                 ),
-                "report_rank": torch.tensor([self.assets.ranks.get(text, 0.5) for text in batch["findings"]]),
                 "tag_labels": torch.tensor(
                     [[tag in own for tag in self.assets["tags"]] for own in map(tag_names, batch["tags"])]
                 ).float(),
@@ -83,12 +91,12 @@ class EncodeTexts:
 
     def _report(self, findings: str) -> list[int]:
         """The start mark, then whole sentences while they fit and the vocabulary can spell them."""
-        tokens = [0]
+        parts: dict[bool, list[int]] = {True: [END], False: [REST] * self.findings_first}
         for sentence in target_sentences(findings):
             pieces = self.assets.tokenizers["decoder"].encode(sentence).ids
-            if len(tokens) + len(pieces) <= self.report_tokens and all(piece in self._own for piece in pieces):
-                tokens += [self._own[piece] for piece in pieces]
-        return tokens
+            if sum(map(len, [*parts.values(), pieces])) <= self.report_tokens and set(pieces) <= self._own.keys():
+                parts[self.findings_first and bool(stated_findings(sentence))] += [self._own[piece] for piece in pieces]
+        return parts[True] + parts[False]
 
 
 class Reports:
@@ -101,7 +109,9 @@ class Reports:
     def __call__(self, output: Mapping[str, Tensor]) -> list[dict[str, Any]]:
         rows = []
         for words, chances in zip(output["words"].tolist(), output["tag_logits"].sigmoid().tolist(), strict=True):
-            text = self.assets.tokenizers["decoder"].decode([self.assets["vocabulary"][word] for word in words if word])
+            text = self.assets.tokenizers["decoder"].decode(
+                [self.assets["vocabulary"][word] for word in words if word > REST]
+            )
             report = " ".join(f"{part.strip().capitalize()}." for part in text.split(".") if part.strip())
             tags = ";".join(
                 tag for tag, chance in zip(self.assets["tags"], chances, strict=True) if chance >= self.threshold
