@@ -109,6 +109,40 @@ def _numbers(option: str, text: str) -> list[int]:
     return list(map(int, words))
 
 
+@SetParseFn(str)
+def export(run: str, file: str) -> None:
+    """Write a run as a self-contained bundle (FILE.zip), or a classifier's network as ONNX (FILE.onnx)."""
+    from .deploy.onnx import export_onnx
+    from .deploy.zips import export_zip
+
+    path, writers = Path(file), {".zip": export_zip, ".onnx": export_onnx}
+    if path.suffix not in writers or path.exists():
+        raise InputError(f"wanted a new file that ends in .zip or .onnx, not {file}. Nothing is overwritten.")
+    writers[path.suffix](bundle_folder(run), path)
+    print(f"Wrote {path}")
+
+
+@SetParseFn(str)
+def serve(*runs: str, studies: str, port: str = "8000", host: str = "127.0.0.1") -> None:
+    """Serve runs, zips or shipped bundles in MONAI Label, reading only inside the STUDIES folder."""
+    from .deploy import label_server
+
+    label_server.serve(runs, Path(studies), host, max(_numbers("port", port), default=8000))
+
+
+def install_label() -> None:
+    """Add the MONAI Label server to this environment, leaving torch and numpy as they are."""
+    from .deploy import label_setup
+
+    label_setup.install_label()
+
+
 def main() -> None:
     with short_errors():
-        fire.Fire({command.__name__: command for command in (init, prepare, check, study)}, name="clinical-bundles")
+        fire.Fire(
+            {
+                command.__name__.replace("_", "-"): command
+                for command in (init, prepare, check, study, export, serve, install_label)
+            },
+            name="clinical-bundles",
+        )

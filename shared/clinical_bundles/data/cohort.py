@@ -66,6 +66,7 @@ class Cohort(ABC):
         optional: input columns that may be absent.
         alternatives: for each input that can be given in several ways, the columns of each way.
         label_columns: at least one is needed to train or evaluate, or all with ``needs_all_labels``.
+        file_columns: the columns that name files, the main image first.
         numeric: the columns that hold numbers.
         classes: the strata that the main prediction tells apart.
     """
@@ -76,14 +77,24 @@ class Cohort(ABC):
     alternatives: tuple[tuple[tuple[str, ...], ...], ...] = ()
     label_columns: tuple[str, ...] = ()
     needs_all_labels = False
+    file_columns: tuple[str, ...] = ("image", "markups")
     numeric: tuple[str, ...] = ("x", "y", "z")
     classes: tuple[str, ...] = ()
 
-    def read(self, source: Path | Iterable[Mapping[str, Any]], *, labelled: bool) -> list[Case]:
-        """The cases of a manifest file, or of dicts whose paths are relative to the working directory."""
+    def columns(self) -> set[str]:
+        """Every column that describes a case, other than its labels."""
+        either = (column for ways in self.alternatives for way in ways for column in way)
+        return {self.id_column, *self.required, *self.optional, *either, *SHARED_COLUMNS}
+
+    def read(
+        self, source: Path | Iterable[Mapping[str, Any]], *, labelled: bool, also: Iterable[str] = ()
+    ) -> list[Case]:
+        """The cases of a manifest file, or of dicts whose paths are relative to the working directory.
+
+        The cells of the columns ``also`` are kept on the rows, unread.
+        """
         labels = self.label_columns if labelled else ()
-        wanted = {self.id_column, *self.required, *self.optional, *labels, *SHARED_COLUMNS}
-        wanted |= {column for ways in self.alternatives for way in ways for column in way}
+        wanted = {*self.columns(), *labels, *also}
         if isinstance(source, Path):
             table, folder, name = read_table(source, wanted), source.parent, str(source)
             if not table.rows and table.columns:

@@ -54,6 +54,7 @@ class LiverLesions(Cohort):
             raise InputError(f"phases is {phases}; wanted one name a phase, in time order")
         self.phases, self.grading, self.classes = phases, grading, grades_of(grading)
         self.label_columns, self.optional = (grading,), ("size_mm",)
+        self.file_columns = ("image", *phases, "mask", "markups")
         self.alternatives = ((tuple(phases), ("image",)), (*POINT, ("mask",)))
 
     def case(self, name: str, rows: list[Row], *, labelled: bool) -> Case:

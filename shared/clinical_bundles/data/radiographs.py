@@ -14,6 +14,7 @@ class RadiographStudies(Cohort):
     optional = ("lateral", "history")
     label_columns = ("findings", "tags")
     needs_all_labels = True
+    file_columns = ("frontal", "lateral")
     numeric = ()
 
     def case(self, name: str, rows: list[Row], *, labelled: bool) -> Case:

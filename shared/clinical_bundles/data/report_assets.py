@@ -42,7 +42,7 @@ class ReportAssets:
             self.load(Path(folder))
 
     def __getitem__(self, name: str) -> Any:
-        """One of ``configs``, ``tags``, ``tag_shares``, ``tag_pieces``, ``vocabulary``, ``phrases`` and ``fixed_report``."""
+        """One of the entries of assets.json, which ``fit`` lists."""
         if not self._saved:
             self.fit([Case("", [], {"history": ""}, {"findings": "untrained", "tags": "none"})] * self._min_tag_cases)
         return self._saved[name]

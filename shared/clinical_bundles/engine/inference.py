@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..data import Case, CaseStore
 from ..io import write_table
-from ..reporting import CaseView, save_picture
+from ..reporting import CaseView, save_picture, write_sr
 from .model import Prediction
 from .predictor import Predictor
 from .run_folder import digest, output_folder
@@ -18,17 +18,25 @@ def file_name(case_id: str) -> str:
 
 
 def infer(predictor: Predictor, manifest: Path, output_dir: Path | None) -> list[str]:
-    """Write predictions.csv, and with ``pictures`` one picture a case. Gives the errors of the bad cases."""
+    """Write predictions.csv, and if asked a picture and a DICOM SR a case. Gives the errors of the bad cases."""
     recipe = predictor.recipe
     cases = recipe["cohort"].read(manifest, labelled=False)
     folder = output_folder(output_dir, f"{recipe.meta['name']}-inference")
 
-    def draw(case: Case, store: CaseStore, values: Prediction) -> None:
-        view = CaseView(case, values, store[case], predictor.model.arguments(case, store))
-        path = folder / "pictures" / f"{file_name(case.id)}.png"
-        save_picture(path, recipe["picture"], view, predictor.model.network, predictor.trained_on)
+    reports = []
 
-    rows = predictor.predict_cases(cases, draw if recipe.get("pictures") else None)
+    def write_extras(case: Case, store: CaseStore, values: Prediction) -> None:
+        if recipe.get("pictures"):
+            view = CaseView(case, values, store[case], predictor.model.arguments(case, store))
+            path = folder / "pictures" / f"{file_name(case.id)}.png"
+            save_picture(path, recipe["picture"], view, predictor.model.network, predictor.trained_on)
+        if recipe.get("dicom_sr"):
+            stated = values | {"trained_on": predictor.trained_on}
+            reports.append(write_sr(folder / "dicom_sr" / f"{file_name(case.id)}.dcm", case, stated, recipe.meta))
+
+    rows = predictor.predict_cases(cases, write_extras)
+    if not all(reports):
+        print(f"{reports.count(False)} cases have no DICOM input, and so no structured report.")
     write_table(folder / "predictions.csv", rows)
     errors = [row["error"] for row in rows if row["error"]]
     print(f"Predicted {len(rows) - len(errors)} of {len(rows)} cases: {folder / 'predictions.csv'}")

@@ -1,5 +1,6 @@
 """A bundle's config: where it is, its parts built on demand, and the configs that a run saves."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -11,6 +12,7 @@ from ..errors import InputError, suggestion
 from ..locations import bundle_folder
 
 META = "_meta_"
+PACKAGE = "clinical_bundles"
 # Users' text: MONAI would read "$", "@" and "#" in it, and a run must not keep a machine's paths.
 PATHS = ("manifest", "output_dir", "initial_weights")
 INFERENCE = (
@@ -27,7 +29,7 @@ INFERENCE = (
 )
 # For each saved config: its workflow, the function behind that, and the ids that the function reads.
 WORKFLOWS = {
-    "inference.json": ("inference", "run_inference", (*INFERENCE, "pictures", "picture")),
+    "inference.json": ("inference", "run_inference", (*INFERENCE, "pictures", "picture", "dicom_sr")),
     "evaluate.json": (
         "evaluation",
         "run_evaluation",
@@ -41,7 +43,15 @@ class Recipe:
 
     def __init__(self, config: Mapping[str, Any], root: Path) -> None:
         self.root = root.absolute()
-        self.paths = {name: Path(str(config[name])).expanduser() for name in PATHS if config.get(name)}
+        self.paths = {
+            name: self.root if config[name] == "@bundle_root" else Path(str(config[name])).expanduser()
+            for name in PATHS
+            if config.get(name)
+        }
+        # A zip names its own copy of this package. Whichever copy is running builds the parts.
+        config = renamed(
+            {name: value for name, value in config.items() if name != "initialize"}, __name__.split(".")[0]
+        )
         self.config: dict[str, Any] = deepcopy(
             {name: None if name in PATHS else value for name, value in config.items()}
         )
@@ -94,7 +104,8 @@ class Recipe:
 
     def saved_configs(self) -> dict[str, dict[str, Any]]:
         """The files of a run's ``configs``. Each has all that it needs, so weights never meet another recipe."""
-        saved = {"train.json": self.config, "metadata.json": self.meta}
+        trained = {name: value for name, value in self.config.items() if name != "without_manifest"}
+        saved = {"train.json": trained, "metadata.json": self.meta}
         for file, (workflow, function, ids) in WORKFLOWS.items():
             package = __name__.rpartition(".")[0]
             saved[file] = self.built_from("imports", *ids) | {
@@ -102,6 +113,20 @@ class Recipe:
                 "run": f"@{workflow}",
             }
         return saved
+
+
+def renamed(config: Any, package: str) -> Any:
+    """``config`` with each ``_target_`` in any copy of this package pointed at ``package``."""
+    if isinstance(config, list):
+        return [renamed(item, package) for item in config]
+    if not isinstance(config, dict):
+        return config
+    return {
+        name: re.sub(rf"^{PACKAGE}(_[0-9a-f]{{12}})?\.", f"{package}.", value)
+        if name == "_target_" and isinstance(value, str)
+        else renamed(value, package)
+        for name, value in config.items()
+    }
 
 
 def references(config: Any) -> Iterator[str]:

@@ -29,14 +29,14 @@ def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=repr).encode()).hexdigest()[:16]
 
 
-def output_folder(given: Path | None, name: str) -> Path:
-    """The empty folder that the user named, or a new one under ``runs``."""
+def output_folder(given: Path | None, name: str, parent: Path = Path("runs")) -> Path:
+    """The empty folder that the user named, or a new one under ``parent``."""
     if given is not None:
         return new_folder(given)
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
     for attempt in count(1):
         try:
-            (folder := Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")).mkdir(parents=True)
+            (folder := Path(parent, stem if attempt == 1 else f"{stem}-{attempt}")).mkdir(parents=True)
             break
         except FileExistsError:
             continue

@@ -12,6 +12,7 @@ from .cohorts import CheckedCohort
 from .evaluation import write_evaluation
 from .features import with_features
 from .fitting import Fitting, reseed
+from .metadata import describe_tensors
 from .model import Model
 from .recipe import Recipe
 from .run_folder import RunFolder, marks_of, output_folder, save_tensors
@@ -101,6 +102,8 @@ def _fit(
         results: list[tuple[object, object]] = []
         model.run(parts["validation"], store, lambda *result: results.append(result))
         network.calibrate(results)
+    recipe.meta["network_data_format"] = describe_tensors(model, parts["train"][0], cohort.store)
+    run.save_configs(recipe)
     save_tensors(run.weights, {name: value.cpu() for name, value in network.state_dict().items()})
     sizes = {part: len(cases) for part, cases in parts.items()}
     run.note(

@@ -2,7 +2,7 @@
 
 from .atomic import atomic_write, new_folder, write_json, write_text
 from .markups import read_markups
-from .open import image_files, open_phases, open_volume, signature
+from .open import dicom_files, image_files, open_phases, open_volume, signature
 from .radiograph import read_radiograph
 from .tables import Table, read_results, read_table, write_table
 from .volume import Volume
@@ -12,6 +12,7 @@ __all__ = [
     "Table",
     "Volume",
     "atomic_write",
+    "dicom_files",
     "image_files",
     "new_folder",
     "open_phases",

@@ -18,7 +18,7 @@ Stack = list[Frame]
 
 
 def open_dicom(files: Sequence[Path], series_uid: str | None) -> Volume:
-    stacks = _candidates(files, [series_uid] if series_uid else [])
+    stacks = candidates(files, [series_uid] if series_uid else [])
     if len(stacks) > 1:
         raise InputError(f"it holds {len(stacks)} series; pick one in a series_uid column: {_listed(stacks)}")
     phases = _phases(stacks[0])
@@ -28,7 +28,7 @@ def open_dicom(files: Sequence[Path], series_uid: str | None) -> Volume:
 
 
 def open_dicom_phases(files: Sequence[Path], series_uids: Sequence[str]) -> list[Volume]:
-    stacks = _candidates(files, series_uids)
+    stacks = candidates(files, series_uids)
     if not series_uids and len(stacks) > 1:
         advice = f"name the phases' series in order in a series_uid column, with semicolons: {_listed(stacks)}"
         echoes = [stack[0].echo_ms for stack in stacks if stack[0].echo_ms]
@@ -47,7 +47,7 @@ def open_dicom_phases(files: Sequence[Path], series_uids: Sequence[str]) -> list
     return [_volume(phase) for stack in stacks for phase in _phases(stack)]
 
 
-def _candidates(files: Sequence[Path], series_uids: Sequence[str]) -> list[Stack]:
+def candidates(files: Sequence[Path], series_uids: Sequence[str]) -> list[Stack]:
     """The stacks of more than one slice; with ``series_uids``, those in that order."""
     stacks = _stacks([frame for path in files for frame in read_frames(path)])
     if not stacks:

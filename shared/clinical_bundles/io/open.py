@@ -9,7 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from ..errors import InputError
-from .dicom_series import open_dicom, open_dicom_phases
+from .dicom_frames import looks_like_dicom, read_frames
+from .dicom_series import candidates, open_dicom, open_dicom_phases
 from .itk import data_files, open_itk
 from .nifti import open_nifti
 from .volume import Volume
@@ -61,6 +62,15 @@ def image_files(path: Path) -> list[Path]:
         if _is_file_of(path, (".hdr", ".img")):
             return [*filter(Path.exists, (path.with_suffix(".hdr"), path.with_suffix(".img")))]
         return [path]
+
+
+def dicom_files(path: Path, series_uid: str | None) -> list[Path]:
+    """The DICOM files that the image at ``path`` is read from; none if it has another format."""
+    files = list(filter(looks_like_dicom, image_files(path)))
+    if not path.is_dir() or not any(map(read_frames, files)):
+        return files
+    stacks = candidates(files, (series_uid or "").replace(";", " ").split())
+    return list(dict.fromkeys(frame.path for stack in stacks for frame in stack))
 
 
 def signature(path: Path) -> str:

@@ -68,7 +68,7 @@ def read_table(path: Path, wanted: Collection[str]) -> Table:
         names = _match(grid[at], wanted)
     body = {number: cells for number, cells in enumerate(grid[at + 1 :], at + 2) if any(map(str.strip, cells))}
     rows = {
-        number: {name: _text(cells[i]) if i < len(cells) else "" for i, name in names.items()}
+        number: {name: _unescaped(_text(cells[i])) if i < len(cells) else "" for i, name in names.items()}
         for number, cells in body.items()
     }
     ragged = frozenset(number for number, cells in body.items() if "".join(cells[len(grid[at]) :]).strip())
@@ -157,7 +157,8 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
 def read_results(path: Path) -> list[dict[str, str]]:
     """Read back what ``write_table`` wrote, as text."""
     with path.open(encoding="utf-8", newline="") as file:
-        return [
-            {name: text[1:] if text[:1] == "'" and FORMULA.match(text) else text for name, text in row.items()}
-            for row in csv.DictReader(file)
-        ]
+        return [{name: _unescaped(text) for name, text in row.items()} for row in csv.DictReader(file)]
+
+
+def _unescaped(text: str) -> str:
+    return text[1:] if text[:1] == "'" and FORMULA.match(text) else text

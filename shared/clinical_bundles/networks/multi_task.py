@@ -89,7 +89,7 @@ class MultiTaskNetwork(nn.Module):
         views = [center_view(image, self.view)] if self.training else self._views(image)
         raw = torch.stack([member(torch.cat(views)) for member in self.members])
         raw = raw.unflatten(1, (len(views), -1)).mean(1)
-        zoom = image.new_ones(len(image)) if zoom is None else zoom
+        zoom = image.new_ones(image.shape[0]) if zoom is None else zoom
         if self.outputs == 1:
             lengths = raw.new_tensor([rating.logarithmic for rating in self.ratings.values()])
             raw = raw + (2 * zoom.log()[:, None] * lengths)[..., None]

@@ -63,10 +63,12 @@ class TimeDistanceViT(nn.Module):
             image = torch.zeros_like(image)
         if "dates" in self.blind_to:
             age_months = 12 * _scans_since(age_months, valid)
-        # Padding stays out of the encoder, where it would move the batch statistics.
-        encoded = self.encoder(image[valid]).float()
-        tokens = encoded.new_zeros(*valid.shape, *encoded.shape[1:])
-        tokens[valid] = encoded
+        # In training, padding stays out of the encoder, where it would move the batch statistics.
+        if self.training:
+            encoded = self.encoder(image[valid]).float()
+            tokens = encoded.new_zeros(*valid.shape, *encoded.shape[1:]).index_put((valid,), encoded)
+        else:
+            tokens = self.encoder(image.flatten(0, 1)).unflatten(0, valid.shape) * valid[..., None, None]
         age_months = age_months.masked_fill(~valid, 0)
         tokens = self.add_time(tokens, age_months, valid)
         ages, kept = (values.repeat_interleave(tokens.shape[2], dim=1) for values in (age_months, valid))

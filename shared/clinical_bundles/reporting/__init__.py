@@ -1,6 +1,7 @@
 """Figures, HTML pages and model cards. A figure is a function from ``Evidence`` to a ``Panel``."""
 
 from .curves import roc_and_calibration, training_curves
+from .dicom_sr import write_sr
 from .evidence import CaseView, Evidence, Panel
 from .histories import cases_over_time, history_picture, temporal_emphasis
 from .lesions import confusion_matrix, embeddings, lesion_cases, lesion_picture, phase_weights
@@ -32,4 +33,5 @@ __all__ = [
     "write_model_card",
     "write_page",
     "write_report",
+    "write_sr",
 ]

@@ -18,6 +18,10 @@ class Risk:
     def __call__(self, logits: Tensor) -> list[dict[str, Any]]:
         return [{"risk": risk} for risk in logits.double().sigmoid().tolist()]
 
+    def uncertainty(self, row: Mapping[str, Any]) -> float:
+        """From 0 for a sure prediction to 1."""
+        return 1 - abs(2 * row["risk"] - 1)
+
     def from_probabilities(self, probabilities: np.ndarray) -> list[dict[str, Any]]:
         """The same columns for a baseline's ``(cases, classes)``."""
         return [{"risk": risk} for risk in probabilities[:, 1].tolist()]
@@ -44,6 +48,9 @@ class Ratings:
             dict(zip(self.columns, [*values, note], strict=True))
             for values, note in zip(torch.cat(parts, 1).tolist(), notes, strict=True)
         ]
+
+    def uncertainty(self, row: Mapping[str, Any]) -> float:
+        return 1 - abs(2 * (row.get("malignancy_probability") or 0) - 1)
 
     def from_probabilities(self, probabilities: np.ndarray) -> list[dict[str, Any]]:
         return [{"malignancy_probability": each} for each in probabilities[:, 1].tolist()]

@@ -158,6 +158,9 @@ class Grades:
             row | dict(zip(self.columns[len(row) :], own, strict=True)) for row, own in zip(rows, weights, strict=True)
         ]
 
+    def uncertainty(self, row: Mapping[str, Any]) -> float:
+        return 1 - row[f"probability_{row['grade']}"]
+
     def from_probabilities(self, probabilities: np.ndarray) -> list[dict[str, Any]]:
         return [
             dict(zip(self.columns, [self.grades[each.argmax()], *each.tolist()], strict=False))

@@ -118,3 +118,6 @@ class Reports:
             )
             rows.append(dict(zip(self.columns, [report, tags, DRAFT, *chances], strict=True)))
         return rows
+
+    def uncertainty(self, row: Mapping[str, Any]) -> float:
+        return float(np.mean([1 - abs(2 * row[f"p_{tag}"] - 1) for tag in self.assets["tags"]]))

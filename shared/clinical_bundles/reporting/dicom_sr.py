@@ -1,0 +1,92 @@
+"""A prediction as an unverified DICOM structured report in the study that it was made from."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pydicom
+
+from ..data import Case
+from ..io import atomic_write, dicom_files
+
+SCHEME = "99CLINBUNDLES"
+# The patient and study attributes that a report must have, if only empty.
+REQUIRED = (
+    "PatientID",
+    "PatientName",
+    "PatientBirthDate",
+    "PatientSex",
+    "StudyDate",
+    "StudyTime",
+    "StudyID",
+    "AccessionNumber",
+    "ReferringPhysicianName",
+)
+
+
+def write_sr(path: Path, case: Case, values: Mapping[str, Any], meta: Mapping[str, Any]) -> bool:
+    """Write the report into the study of the case's last DICOM input. False if it has none."""
+    from highdicom import UID, sr
+
+    files = [dicom_files(source.path, source.series_uid) for source in case.sources()]
+    latest = next(filter(None, reversed(files)), None)
+    if latest is None:
+        return False
+    headers = {
+        file: pydicom.dcmread(file, stop_before_pixels=True, force=True) for own in [latest, *files] for file in own
+    }
+    study = headers[latest[0]]
+    evidence = [
+        header for header in headers.values() if header.get("StudyInstanceUID") == study.get("StudyInstanceUID")
+    ]
+    for keyword in (keyword for keyword in REQUIRED if keyword not in study):
+        setattr(study, keyword, "")
+
+    def concept(name: str) -> Any:
+        return sr.CodedConcept(name, SCHEME, name.replace("_", " ")[:64])
+
+    contains, no_unit = sr.RelationshipTypeValues.CONTAINS, sr.CodedConcept("1", "UCUM", "no units")
+    stated = {
+        "notice": "Unreviewed output of research software. Not for clinical use.",
+        "model": meta["name"],
+        "case": case.id,
+    }
+    point = next(
+        (source.center_lps_mm for source in reversed(list(case.sources())) if source.center_lps_mm),
+        case.inputs.get("center"),
+    )
+    items = []
+    for name, value in (
+        stated | dict(zip(("x_lps_mm", "y_lps_mm", "z_lps_mm"), point or (), strict=False)) | dict(values)
+    ).items():
+        if isinstance(value, float):
+            unit = sr.CodedConcept("mm", "UCUM", "mm") if name.endswith("_mm") else no_unit
+            items.append(sr.NumContentItem(concept(name), value, unit, relationship_type=contains))
+        elif value:
+            items.append(sr.TextContentItem(concept(name), str(value), relationship_type=contains))
+    source = sr.CodedConcept("121112", "DCM", "Source of Measurement")
+    items += [
+        sr.ImageContentItem(source, each.SOPClassUID, each.SOPInstanceUID, relationship_type=contains)
+        for each in evidence
+    ]
+    root = sr.ContainerContentItem(
+        sr.CodedConcept("18748-4", "LN", "Diagnostic Imaging Report"), is_content_continuous=False
+    )
+    root.ContentSequence = sr.ContentSequence(items)
+    report = sr.ComprehensiveSR(
+        evidence=evidence,
+        content=root,
+        series_instance_uid=UID(),
+        series_number=900,
+        sop_instance_uid=UID(),
+        instance_number=1,
+        manufacturer="clinical-bundles",
+        is_complete=False,
+        is_final=False,
+        is_verified=False,
+        series_description=f"{meta['name']}: research use only",
+        specific_character_set="ISO_IR 192",
+    )
+    with atomic_write(path, durable=False) as file:
+        report.save_as(file, enforce_file_format=True)
+    return True

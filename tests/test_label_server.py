@@ -1,0 +1,148 @@
+import json
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+import requests
+from monailabel.client.client import MONAILabelClientException
+
+import clinical_bundles
+from clinical_bundles.engine import RunFolder
+from clinical_bundles.io import open_volume
+from commands import cli, read, write
+from scans import write_chest
+from serving import server
+
+BUNDLES = ("tavit", "nodule_rating", "hcc_grading", "cxr_report")
+UNLABELLED = 4
+
+
+@pytest.fixture(scope="module")
+def studies(manifests, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("studies")
+    for bundle in BUNDLES:
+        shutil.copytree(manifests[bundle].parent / "images", folder / bundle)
+        rows = [
+            {name: text.replace("images/", f"{bundle}/") for name, text in row.items()}
+            for row in read(manifests[bundle])
+        ]
+        if bundle == "hcc_grading":
+            rows = [row | {"who": ""} if at < UNLABELLED else row for at, row in enumerate(rows)]
+        write(folder / f"{bundle}.csv", rows)
+    write_chest(folder / "chest.nii.gz")
+    write_chest(folder / "series")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def client(runs, studies, tmp_path_factory):
+    cli("export", runs["tavit"], zipped := tmp_path_factory.mktemp("served") / "tavit.zip")
+    with server([zipped, *(runs[bundle] for bundle in BUNDLES[1:])], studies, zipped.parent) as (client, _):
+        yield client
+
+
+def direct(runs, studies, bundle, rows):
+    predictor = clinical_bundles.load(runs[bundle])
+    files = predictor.recipe["cohort"].file_columns
+    return predictor.predict([row | {name: studies / row[name] for name in files if row.get(name)} for row in rows])
+
+
+def test_viewers_can_list_all_four_models(client):
+    types = {name: model["type"] for name, model in client.info()["models"].items()}
+    assert types == dict.fromkeys(BUNDLES[:3], "deepgrow") | {"cxr_report": "segmentation"}
+
+
+@pytest.mark.parametrize(
+    ("bundle", "column"),
+    [("tavit", "image"), ("nodule_rating", "image"), ("hcc_grading", "portal"), ("cxr_report", "frontal")],
+)
+def test_the_other_scans_are_found_and_the_numbers_are_the_predictors(client, runs, studies, bundle, column):
+    rows = read(studies / f"{bundle}.csv")
+    rows = [row for row in rows if row["patient_id"] == rows[0]["patient_id"]]
+    file, values = client.infer(bundle, rows[-1][column], {})
+    assert [values] == direct(runs, studies, bundle, rows)
+    (point,) = json.loads(Path(file).read_text())["markups"][0]["controlPoints"]
+    assert point["position"] == [float(rows[-1].get(axis, 0)) for axis in "xyz"]
+    assert ("unreviewed draft" if bundle == "cxr_report" else "research use only") in point["label"]
+
+
+def test_a_click_a_box_an_upload_and_a_session_mark_the_same_nodule(client, runs, studies):
+    click, chest = {"foreground": [[0, 0, 0], [81, 79, 4]]}, str(studies / "chest.nii.gz")
+    (wanted,) = direct(runs, studies, "nodule_rating", [{"id": "a", "image": chest, "x": 1.5, "y": -0.5, "z": 0}])
+    answers = [
+        client.infer("nodule_rating", "chest", click),
+        client.infer("nodule_rating", "series", click),
+        client.infer("nodule_rating", "chest", {"roi": [75, 87, 73, 85, 2, 6]}),
+        client.infer("nodule_rating", "", click, file=chest),
+        client.infer("nodule_rating", "", click, session_id=client.create_session(chest)["session_id"]),
+        client.infer("nodule_rating", "chest", click | {"result": "mask"}),
+    ]
+    assert [values["margin"] for _, values in answers] == [wanted["margin"]] * len(answers)
+    assert open_volume(answers[-1][0]).sample([[1.5, -0.5, 0], [40, 0, 0]]).tolist() == [1, 0]
+
+
+def test_earlier_scans_and_the_history_can_come_with_the_request(client, runs, studies):
+    rows = [row | {"patient_id": "new"} for row in read(studies / "tavit.csv")[:2]]
+    files = [("files", (Path(row["image"]).name, (studies / row["image"]).read_bytes())) for row in rows]
+    session = requests.put(f"{client.get_server_url()}/session/", files=files, timeout=60).json()["session_id"]
+    sent = [row | {"image": Path(row["image"]).name} for row in rows]
+    assert [client.infer("tavit", "", {"rows": sent}, session_id=session)[1]] == direct(runs, studies, "tavit", rows)
+    row = read(studies / "cxr_report.csv")[0] | {"history": "$1+1 fever, cough #2"}
+    assert [client.infer("cxr_report", row["frontal"], {"history": row["history"]})[1]] == direct(
+        runs, studies, "cxr_report", [row]
+    )
+
+
+def test_bad_requests_get_a_4xx_with_the_cause(client, tmp_path):
+    outside = str(write_chest(tmp_path / "outside.nii"))
+    for model, image, params, cause in [
+        ("nodule", "chest", {}, "Did you mean nodule_rating"),
+        ("nodule_rating", "absent", {}, "no image"),
+        ("nodule_rating", "", {}, "Neither Image"),
+        ("nodule_rating", "chest", {}, "no column"),
+        ("nodule_rating", "chest", {"foreground": [[900, 0, 0]]}, "outside the image"),
+        ("nodule_rating", "chest", {"foreground": "here"}, "must be a list"),
+        ("nodule_rating", outside, {}, "outside the studies"),
+        ("nodule_rating", "chest", {"image": outside}, "outside the studies"),
+        ("tavit", "chest", {"rows": [{"image": outside}]}, "outside the studies"),
+        ("cxr_report", "chest", {"lateral": outside}, "outside the studies"),
+    ]:
+        with pytest.raises(MONAILabelClientException) as refusal:
+            client.infer(model, image, params)
+        assert "Status: 422" in refusal.value.msg and cause in refusal.value.msg
+
+
+def test_other_sites_and_destructive_calls_are_refused(client, studies):
+    url = client.get_server_url()
+    assert requests.get(f"{url}/info/", headers={"Origin": "http://example.org"}, timeout=60).status_code == 403
+    assert requests.delete(f"{url}/datastore/image?id=chest", timeout=60).status_code == 422
+    assert requests.delete(f"{url}/session/%2e%2e", timeout=60).status_code in (404, 422)
+    for name in ("chest", "../chest"):
+        with pytest.raises(MONAILabelClientException):
+            client.upload_image(str(studies / "chest.nii.gz"), name)
+    assert (studies / "chest.nii.gz").exists() and not (studies.parent / "chest.nii.gz").exists()
+
+
+def test_the_labelling_loop_ends_in_a_new_run(client, runs, studies):
+    table = (studies / "hcc_grading.csv").read_bytes()
+    found = direct(runs, studies, "hcc_grading", read(studies / "hcc_grading.csv")[:UNLABELLED])
+    by_doubt = [row["id"] for row in sorted(found, key=lambda row: row[f"probability_{row['grade']}"])]
+    sample = client.next_sample("uncertainty", {"model": "hcc_grading"})
+    assert sample["case"] == by_doubt[0]
+    file, _ = client.infer("hcc_grading", sample["id"], {})
+    with pytest.raises(MONAILabelClientException):
+        client.save_label(sample["id"], file, params={"model": "hcc_grading", "who": "awful"})
+    client.save_label(sample["id"], file, params={"model": "hcc_grading", "who": "Poorly differentiated"})
+    assert client.next_sample("uncertainty", {"model": "hcc_grading"})["case"] == by_doubt[1]
+
+    client.train_start("hcc_grading", {"epochs": 1})
+    for _ in range(600):
+        if (status := client.train_status())["status"] in ("DONE", "ERROR"):
+            break
+        time.sleep(0.5)
+    assert status["status"] == "DONE", status
+    (run,) = filter(Path.is_dir, (studies / "runs").iterdir())
+    used = {row["id"] for row in read(run / "splits.csv")}
+    assert RunFolder(run).record()["finished"] and used & set(by_doubt) == {by_doubt[0]}
+    assert (studies / "hcc_grading.csv").read_bytes() == table
