@@ -7,6 +7,8 @@ from monai.networks.blocks import ChannelSELayer
 from monai.networks.nets import DenseNet, ResNet, SENet
 from torch import Tensor, nn
 
+from .phase_fusion import centred
+
 
 class _Baseline(nn.Module):
     width = 32
@@ -86,6 +88,5 @@ class MCF3DCNN(_Baseline):
         self.body = nn.Sequential(nn.Dropout(0.5), nn.Linear(100 * size[2], 128), nn.ReLU(), nn.Linear(128, self.width))
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
-        # It has no normalisation layers, so its input is centred here.
-        slices = (4 * (image[:, None] - 1)).unbind(3)
+        slices = centred(image[:, None]).unbind(3)
         return super().forward(torch.cat([branch(each) for branch, each in zip(self.branches, slices, strict=True)], 1))

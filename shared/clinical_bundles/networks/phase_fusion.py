@@ -7,8 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError, suggestion
+from ..layers import center_view
 from ..layers.grades import grades_of
 from ..layers.symmetry import SYMMETRIES, symmetry
+
+
+def centred(image: Tensor) -> Tensor:
+    """Crops lie near 1. A network without normalisation layers wants them around 0, with a spread near 1."""
+    return 4 * (image - 1)
 
 
 class PhaseGate(nn.Module):
@@ -56,28 +62,28 @@ class PhaseFusion(nn.Module):
         # A grouped convolution is one extractor for each phase, run in one call.
         self.extractors = nn.Sequential(
             nn.Conv2d(phases, phases * channels, 3, 2, 1, groups=phases, padding_mode="replicate"),
-            nn.BatchNorm2d(phases * channels),
             nn.ReLU(),
             nn.AvgPool2d(2),
             nn.Conv2d(phases * channels, phases * channels, 3, 1, 1, groups=phases),
-            nn.BatchNorm2d(phases * channels),
             nn.ReLU(),
         )
         self.fuse = nn.Sequential(
-            nn.Conv3d(phases * channels, width, 3, (1, 2, 2), (int(size[2] < 3), 1, 1)),
-            nn.BatchNorm3d(width),
-            nn.ReLU(),
+            nn.Conv3d(phases * channels, width, 3, (1, 2, 2), (int(size[2] < 3), 1, 1)), nn.ReLU()
         )
-        self.embed = nn.Linear(width, width)
+        self.embed = nn.Linear(2 * width, width)
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
         batch, phases, slices = image.shape[:3]
         weights = self.gate(image) if self.gate else image.new_ones(batch, phases, slices)
-        features = self.extractors(image.transpose(1, 2).flatten(0, 1).contiguous(memory_format=torch.channels_last))
+        features = self.extractors(
+            centred(image).transpose(1, 2).flatten(0, 1).contiguous(memory_format=torch.channels_last)
+        )
         gated = features * weights.mT.flatten(0, 1).repeat_interleave(features.shape[1] // phases, 1)[..., None, None]
         fused = self.fuse(gated.unflatten(0, (batch, slices)).transpose(1, 2))
+        # The lesion and the whole crop are pooled apart, so that one can be compared with the other.
+        pooled = [part.mean((2, 3, 4)) for part in (fused, center_view(fused, fused.shape[-1] // 2))]
         return {
-            "embedding": self.embed(fused.mean((2, 3, 4))),
+            "embedding": self.embed(torch.cat(pooled, 1)),
             "phase_weights": F.normalize(weights.sum(2).float(), p=1),
         }
 
