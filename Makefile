@@ -22,6 +22,7 @@ test-slow: $(LABEL)
 
 bench: $(LABEL)
 	$(BIN)/python benchmarks/crop.py
+	$(BIN)/python benchmarks/grading_speed.py
 	$(BIN)/python benchmarks/server.py
 
 $(LABEL): $(READY)

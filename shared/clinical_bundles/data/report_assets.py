@@ -68,19 +68,28 @@ class ReportAssets:
         if not self._pretrained["history"]:
             configs["history"]["vocab_size"] = self.tokenizers["history"].get_vocab_size()
         own = {token: at for at, token in enumerate([*marks, *sorted(tokens - set(marks))])}
+        spell = self.tokenizers["decoder"].decode
+        starts = {token for token in used if not self._pretrained["decoder"] or spell([token])[:1] in (" ", ".")}
         self._saved = {
             "configs": configs,
             "tags": tags,
             "tag_shares": [round(counts[tag] / len(cases), 3) for tag in tags],
             "tag_pieces": [self.tokenizers["history"].encode(tag, add_special_tokens=False).ids or [0] for tag in tags],
             "vocabulary": list(own),
-            "phrases": _common_phrases([[own[token] for token in each.ids] for each in encoded]),
+            "phrases": _common_phrases([[own[token] for token in each.ids if token in starts] for each in encoded]),
+            "word_starts": sorted(own[token] for token in starts),
             "fixed_report": _fixed_report(cases),
         }
 
     def prepare(self, cases: Sequence[Case], earlier: Path | None) -> None:
         """For training: fit, or take over those of the run whose weights it starts from."""
         self.load(earlier) if earlier else self.fit(cases)
+
+    def first_tokens(self, groups: Sequence[Sequence[str]]) -> list[list[int]]:
+        """Groups of words by their first tokens, leaving out those that the decoder cannot write."""
+        own = {token: at for at, token in enumerate(self["vocabulary"])}
+        firsts = ([self.tokenizers["decoder"].encode(f" {word}").ids[0] for word in words] for words in groups)
+        return [[own[token] for token in tokens if token in own] for tokens in firsts]
 
     def save(self, folder: Path) -> None:
         for part, tokenizer in self.tokenizers.items():
@@ -125,7 +134,7 @@ def target_sentences(findings: str) -> list[str]:
 
 
 def _common_phrases(reports: Sequence[Sequence[int]]) -> list[tuple[tuple[int, ...], list[float]]]:
-    """The runs of 1 to 4 tokens in at least 1% and five of the reports, as ``Consensus`` takes them."""
+    """The runs of 1 to 4 words in at least 1% and five of the reports, as ``Consensus`` takes them."""
     holders = Counter(run for report in reports for size in range(1, 5) for run in runs_of(report, size))
     shares: dict[tuple[int, ...], list[float]] = {}
     for (run, _), count in sorted(holders.items()):
