@@ -87,23 +87,44 @@ def test_a_paired_test_tells_a_better_variant_from_an_equal_one():
     assert better["p"] < 0.01 and 0 < better["ci_low"] < better["difference"]
 
 
-@pytest.mark.parametrize(("bundle", "variant"), [(bundle, each) for bundle in SMALL for each in variants(bundle)])
-def test_every_variant_takes_a_training_step_and_predicts(manifests, bundle, variant):
-    settings = SMALL[bundle] | (TINY.get(bundle, {}) if variant == "paper" or bundle == "cxr_report" else {})
-    recipe = Recipe.of_variant(bundle, variant, **settings | {"epochs": 1, "batch_size": 64})
-    if variant == "three_phase_ct":
-        recipe["simulated_cohort"](folder := manifests[bundle].parent / variant, patients=6)
-    cohort = CheckedCohort.read(recipe, folder / "manifest.csv" if variant == "three_phase_ct" else manifests[bundle])
-    if recipe.config["baseline"]:
-        assert len(recipe["baseline"].test_rows(recipe, cohort)) == len(cohort.split(recipe)["test"])
-        return
+def assert_trains_and_predicts(recipe, cohort):
     if assets := recipe.get("assets"):
         assets.prepare(cohort.cases, None)
     model = Model(recipe)
     getattr(model.network, "begin_training", lambda *_, **__: None)([case.labels for case in cohort.cases], fresh=True)
     before = torch.nn.utils.parameters_to_vector(each.flatten() for each in model.network.parameters())
-    recipe["train::dataset"].fill(cohort.cases[:3], cohort.store)
+    recipe["train::dataset"].fill(cohort.cases[:2], cohort.store)
     recipe["train::trainer"].run()
     after = torch.nn.utils.parameters_to_vector(each.flatten() for each in model.network.parameters())
     assert after.isfinite().all() and not torch.equal(before, after)
-    assert tuple(model.predict(cohort.cases[:2], cohort.store)[0]) == tuple(recipe["postprocessing"].columns)
+    assert tuple(model.predict(cohort.cases[:1], cohort.store)[0]) == tuple(recipe["postprocessing"].columns)
+
+
+@pytest.mark.parametrize(("bundle", "variant"), [(bundle, each) for bundle in SMALL for each in variants(bundle)])
+def test_every_variant_takes_a_training_step_and_predicts(manifests, tmp_path, bundle, variant):
+    settings = SMALL[bundle] | (TINY.get(bundle, {}) if variant == "paper" or bundle == "cxr_report" else {})
+    recipe, manifest = Recipe.of_variant(bundle, variant, **settings | {"epochs": 1}), manifests[bundle]
+    if variant == "three_phase_ct":
+        recipe["simulated_cohort"](tmp_path, patients=6)
+        manifest = tmp_path / "manifest.csv"
+    cohort = CheckedCohort.read(recipe, manifest)
+    if recipe.config["baseline"]:
+        assert len(recipe["baseline"].test_rows(recipe, cohort)) == len(cohort.split(recipe)["test"])
+    else:
+        assert_trains_and_predicts(recipe, cohort)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("variant", "settings"),
+    [
+        ("swin+general_bert", {"grey": True}),
+        ("vit+random_decoder", {}),
+        ("resnet101+random_image+random_bert", {}),
+        ("paper", {"image_model": None, "history_model": None}),
+    ],
+)
+def test_the_report_variants_run_at_their_full_sizes(manifests, variant, settings):
+    short = {"epochs": 1, "beams": 1, "min_tokens": 1}
+    recipe = Recipe.of_variant("cxr_report", variant, **settings, **short)
+    assert_trains_and_predicts(recipe, CheckedCohort.read(recipe, manifests["cxr_report"]))

@@ -1,4 +1,5 @@
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from clinical_bundles import InputError
 from clinical_bundles.io import dicom_series, open_phases, open_volume, read_radiograph
+from commands import shell
 from scans import affine_of, dataset, ramp, voxels_of, write_enhanced, write_series, write_volume
 
 POINTS = np.random.default_rng(0).uniform(-5, 5, (40, 3))
@@ -238,3 +240,30 @@ def test_the_libraries_sample_files_are_read_or_refused_and_never_crash():
     anatomical = nibabel.load(folders[1] / "anatomical.nii")
     point = (anatomical.affine @ [10, 20, 12, 1])[:3] * [-1, -1, 1]
     assert open_volume(folders[1] / "anatomical.nii").sample([point])[0] == anatomical.dataobj[10, 20, 12]
+
+
+def test_sizes_past_the_limits_are_refused_under_a_2_gb_cap(tmp_path):
+    header = nibabel.Nifti1Header()
+    header.set_data_shape((4000, 4000, 4000))
+    header.set_sform(np.eye(4), code=1)
+    (tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(100))
+    for name, size in {"a.dcm": 60000, "b.dcm": 9000}.items():
+        dataset(np.zeros((2, 2), np.int16), Rows=size, Columns=size, Modality="DX").save_as(
+            tmp_path / name, enforce_file_format=True
+        )
+    with (tmp_path / "m.csv").open("wb") as file:
+        file.truncate(10**10)
+    script = """
+import resource
+from pathlib import Path
+from clinical_bundles import InputError, io
+resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
+table = lambda path: io.read_table(path, ["id"])
+readers = {"a.nii": io.open_volume, "a.dcm": io.open_volume, "b.dcm": io.read_radiograph, "m.csv": table}
+for name, read in readers.items():
+    try:
+        read(Path(name))
+    except InputError as error:
+        print(error)
+"""
+    assert shell([sys.executable, "-c", script], cwd=tmp_path).stdout.count("the limit") == 4

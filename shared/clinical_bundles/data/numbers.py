@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from ..errors import InputError
@@ -13,7 +14,7 @@ EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def _tidy(text: str) -> str:
-    minus = text.replace("\N{MINUS SIGN}", "-").removeprefix("'")
+    minus = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").removeprefix("'")
     return re.sub(r"\s", " ", re.sub(r"\s*mm$", "", minus))
 
 

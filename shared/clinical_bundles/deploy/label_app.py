@@ -133,7 +133,7 @@ class FineTune(TrainTask):
                 raise InputError(f"epochs is {epochs!r}; wanted a whole number")
             folder = output_folder(None, self.served.name, cases.studies / "runs")
             write_table(manifest := folder.with_suffix(".csv"), rows)
-            settings = {
+            settings: dict[str, Any] = {
                 "manifest": manifest,
                 "output_dir": folder,
                 "initial_weights": self.served.run,

@@ -68,16 +68,13 @@ def _running_recipe(*, training: bool = False) -> Recipe:
     if workflow.init_id != "initialize" and workflow.init_id not in config:
         raise InputError(
             f"{workflow.init_id} would be ignored. Put quotes around a path with spaces, "
-            "and give several configs as --config_file a.json,b.json"
+            "and give several configs as --config_file \"['a.json','b.json']\""
         )
     given: set[str] = set()
     if command := dict(_callers()).get("monai.bundle.scripts.run"):
         if not command["config_file"]:
             raise InputError("name the config with --config_file")
-        files = command["config_file"]
-        first, *overlays = (
-            files.split(",") if isinstance(files, str) and not Path(files).is_file() else ensure_tuple(files)
-        )
+        first, *overlays = ensure_tuple(command["config_file"])
         base = ConfigParser.load_config_file(first)
         given = {
             name.split("::")[0]

@@ -55,7 +55,7 @@ def embeddings(evidence: Evidence) -> Panel | None:
         for number, grade in enumerate(evidence.scores.grades):
             axes.plot(*points[truth == number].T, "os^D"[number], markersize=5, label=grade)
         axes.set(title=title, xticks=[], yticks=[])
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right", frameon=False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", frameon=False)
     caption = "The scored lesions by true grade, through freshly drawn weights and through the trained ones."
     return Panel("t-SNE of the embeddings", caption, figure)
 
