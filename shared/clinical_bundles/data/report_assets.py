@@ -14,6 +14,7 @@ from ..layers.wording import runs_of, sentences, tag_names, typicality, without_
 from .cohort import Case
 
 PARTS = ("image", "history", "decoder")
+NORMAL_REPORT = "The heart is normal in size. The lungs are clear. There is no pleural effusion or pneumothorax."
 
 
 class ReportAssets:
@@ -70,6 +71,7 @@ class ReportAssets:
         own = {token: at for at, token in enumerate([*marks, *sorted(tokens - set(marks))])}
         spell = self.tokenizers["decoder"].decode
         starts = {token for token in used if not self._pretrained["decoder"] or spell([token])[:1] in (" ", ".")}
+        self.fixed_report, shared_report = _fixed_reports(cases)
         self._saved = {
             "configs": configs,
             "tags": tags,
@@ -78,7 +80,7 @@ class ReportAssets:
             "vocabulary": list(own),
             "phrases": _common_phrases([[own[token] for token in each.ids if token in starts] for each in encoded]),
             "word_starts": sorted(own[token] for token in starts),
-            "fixed_report": _fixed_report(cases),
+            "shared_report": shared_report,
         }
 
     def prepare(self, cases: Sequence[Case], earlier: Path | None) -> None:
@@ -95,9 +97,13 @@ class ReportAssets:
         for part, tokenizer in self.tokenizers.items():
             write_text(folder / f"{part}_tokenizer.json", tokenizer.to_str())
         write_json(folder / "assets.json", self._saved)
+        write_text(folder / "fixed_report.txt", self.fixed_report)
 
     def load(self, folder: Path) -> None:
         self._saved = json.loads((folder / "assets.json").read_text(encoding="utf-8"))
+        # The fixed report may be one patient's own, so a zip leaves it out and uses a shared one.
+        own = folder / "fixed_report.txt"
+        self.fixed_report = own.read_text(encoding="utf-8") if own.exists() else self._saved["shared_report"]
         texts = {part: (folder / f"{part}_tokenizer.json").read_text(encoding="utf-8") for part in PARTS[1:]}
         self.tokenizers = {part: Tokenizer.from_str(text) for part, text in texts.items()}
 
@@ -143,18 +149,12 @@ def _common_phrases(reports: Sequence[Sequence[int]]) -> list[tuple[tuple[int, .
     return list(shares.items())
 
 
-def _fixed_report(cases: Sequence[Case]) -> str:
-    """The most typical training report among those that several patients share, so that it is no one's own."""
+def _fixed_reports(cases: Sequence[Case]) -> tuple[str, str]:
+    """The most typical training report, and the most typical of those that several patients share."""
     reports = [case.labels["findings"] for case in cases]
     holders = Counter(report for report, _ in {(case.labels["findings"], case.patient_id) for case in cases})
-    shared = [
-        (score, report) for score, report in zip(typicality(reports), reports, strict=True) if holders[report] > 1
-    ]
-    return (
-        max(shared)[1]
-        if shared
-        else "The heart is normal in size. The lungs are clear. There is no pleural effusion or pneumothorax."
-    )
+    ranked = [report for _, report in sorted(zip(typicality(reports), reports, strict=True), reverse=True)]
+    return ranked[0], next((report for report in ranked if holders[report] > 1), NORMAL_REPORT)
 
 
 def _from_hub(kind: Any, name: str) -> Any:
