@@ -84,9 +84,10 @@ def test_a_known_shift_is_recovered_within_a_millimetre(lesion, shift):
     assert np.linalg.norm(found[1] - found[0] - shift) < 1
 
 
-def test_aligned_or_unrelated_phases_are_left_alone(lesion, tmp_path):
+@pytest.mark.parametrize("seed", range(6))
+def test_aligned_or_unrelated_phases_are_left_alone(lesion, tmp_path, seed):
     fixed = open_volume(lesion["portal"])
-    noise = np.random.default_rng(0).normal(100, 10, fixed.shape).astype(np.float32)
+    noise = np.random.default_rng(seed).normal(100, 10, fixed.shape).astype(np.float32)
     write_nifti(tmp_path / "noise.nii", noise, spacing_mm=SPACING_MM, center_lps_mm=center(lesion))
     for other in (fixed, open_volume(tmp_path / "noise.nii")):
         assert not find_shift(fixed, other, center(lesion), 80).any()

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import clinical_bundles
-from clinical_bundles.data import Nodules
-from clinical_bundles.io import open_volume
+from clinical_bundles.data.manifest import Manifest
+from clinical_bundles.io import open_volume, read_table
 from clinical_bundles.metrics import text_scores
 from commands import SMALL, cli, infer, monai_command, read, shell, train, write
 from scans import write_volume
@@ -95,10 +95,9 @@ def test_the_table_cases(real_data):
     assert answers
     for answer in answers:
         expected = json.loads(answer.read_text())
-        cases = Nodules(tasks=["margin"]).read(answer.with_name(expected["input"]), labelled=False)
+        rows = Manifest(read_table(answer.with_name(expected["input"]), ["id", "x", "y"]), answer.parent, "xy").rows()
+        found = [{"id": row.identifier("id"), "x": row.decimal("x"), "y": row.decimal("y")} for row in rows]
         if expected["policy"] == "refuse":
-            assert expected["cause"][0] in cases[0].faults[0]
+            assert any(expected["cause"][0] in fault for row in rows for fault in row.faults)
         else:
-            assert [(case.id, *case.inputs["nodule"].center_lps_mm[:2]) for case in cases] == [
-                tuple(row.values()) for row in expected["rows"]
-            ]
+            assert found == expected["rows"]

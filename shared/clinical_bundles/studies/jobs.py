@@ -1,5 +1,6 @@
 """A study's runs, and training several at once."""
 
+import gc
 import multiprocessing
 import os
 import threading
@@ -59,6 +60,7 @@ class Job:
         with suppress(RunBusy):
             if not self.finished():
                 train(self.recipe(), quiet=True)
+        gc.collect()  # Engines and their handlers refer to each other, and would keep each run's tensors.
 
     def test_rows(self, cohort: CheckedCohort) -> Rows:
         recipe, predictions = self.recipe(), self.run.root / "eval" / "predictions.csv"

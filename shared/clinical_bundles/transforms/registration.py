@@ -12,13 +12,14 @@ SIZE = (32, 32, 24)
 MAX_SHIFT_MM = 25.0
 # A smaller rise in mutual information is what noise and interpolation alone can give.
 LEAST_GAIN = 1.02
+OVER_CHANCE = 1.5
 
 
 def find_shift(fixed: Volume, moving: Volume, center_lps_mm: ArrayLike, width_mm: float) -> np.ndarray:
     """How far the tissue around a point of ``fixed`` has moved in ``moving``, in LPS millimetres.
 
     ITK maximises mutual information, which bears changes of contrast. The shift is then checked on fresh
-    samples of the scans, and is zero unless it makes them agree better than no shift does.
+    samples of the scans, and is zero unless it makes them agree better than no shift does, and than chance.
     """
     import SimpleITK
 
@@ -63,8 +64,10 @@ def find_shift(fixed: Volume, moving: Volume, center_lps_mm: ArrayLike, width_mm
         return np.zeros(3)
     after, in_after = block(moving, shift)
     shared = in_still & in_before & in_after
-    better = _information(still[shared], after[shared]) > LEAST_GAIN * _information(still[shared], before[shared])
-    return shift if better else np.zeros(3)
+    # Rolled half-way round, a block keeps its texture and matches nothing: that is the level of chance.
+    rolled = np.roll(after, np.array(after.shape) // 2, (0, 1, 2))
+    gained, without, by_chance = (_information(still[shared], other[shared]) for other in (after, before, rolled))
+    return shift if gained > max(LEAST_GAIN * without, OVER_CHANCE * by_chance) else np.zeros(3)
 
 
 def _information(one: np.ndarray, other: np.ndarray) -> float:
