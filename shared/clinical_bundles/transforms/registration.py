@@ -12,7 +12,7 @@ SIZE = (32, 32, 24)
 MAX_SHIFT_MM = 25.0
 # A smaller rise in mutual information is what noise and interpolation alone can give.
 LEAST_GAIN = 1.02
-OVER_CHANCE = 1.5
+OVER_CHANCE = 2.0
 
 
 def find_shift(fixed: Volume, moving: Volume, center_lps_mm: ArrayLike, width_mm: float) -> np.ndarray:
