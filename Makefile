@@ -2,16 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 LABEL := .venv/.label
 
-.PHONY: demo label test test-slow bench
+.PHONY: programs demo label test test-slow bench
 
 demo: $(READY)
 	$(BIN)/python -m monai.bundle run training --config_file bundles/tavit/configs/train.json
 
 label: $(LABEL)
 
-test: $(LABEL)
+test: $(LABEL) programs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -24,6 +25,12 @@ bench: $(LABEL)
 	$(BIN)/python benchmarks/crop.py
 	$(BIN)/python benchmarks/grading_speed.py
 	$(BIN)/python benchmarks/server.py
+
+# The tests open the reports in a real browser, and check DICOM SR with DCMTK.
+programs:
+	@command -v chromium >/dev/null && command -v dsrdump >/dev/null || \
+	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq chromium dcmtk; } || \
+	{ echo "Put chromium and DCMTK's dsrdump on the path, then run this again."; exit 1; }
 
 $(LABEL): $(READY)
 	$(BIN)/clinical-bundles install-label

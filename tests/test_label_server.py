@@ -124,6 +124,13 @@ def test_other_sites_and_destructive_calls_are_refused(client, studies):
     assert (studies / "chest.nii.gz").exists() and not (studies.parent / "chest.nii.gz").exists()
 
 
+def test_uploads_are_deleted_when_the_server_is_stopped(studies, tmp_path):
+    with server(["nodule_rating"], studies, tmp_path) as (client, _):
+        upload = Path(client.create_session(str(studies / "chest.nii.gz"))["session_info"]["image"])
+        assert upload.exists()
+    assert not upload.exists()
+
+
 def test_the_labelling_loop_ends_in_a_new_run(client, runs, studies):
     table = (studies / "hcc_grading.csv").read_bytes()
     found = direct(runs, studies, "hcc_grading", read(studies / "hcc_grading.csv")[:UNLABELLED])

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -28,6 +29,8 @@ def serve(runs: Sequence[str], studies: Path, host: str, port: int) -> None:
     if not studies.is_dir() or not runs:
         raise InputError(f"wanted at least one run or zip, and a studies folder that exists (given: {studies})")
     allow_import()
+    # Exit by an exception, so that the uploads are deleted.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     folders = [str(bundle_folder(run).resolve()) for run in runs]
     with tempfile.TemporaryDirectory(prefix="clinical-bundles-") as own:
         # Uploads go to a temporary folder of the server's own, so no request can name another program's files.

@@ -84,7 +84,7 @@ def _running_recipe(*, training: bool = False) -> Recipe:
             ]
         }
         config = checked(config, base) | _paths_as_typed(command["override"])
-    if training and not config.get("manifest"):
+    if training and not config.get("manifest") and not config.get("initial_weights"):
         config |= {name: value for name, value in config.get("without_manifest", {}).items() if name not in given}
     return Recipe(config, Path(bundle_root()))
 
