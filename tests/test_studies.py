@@ -58,6 +58,12 @@ def test_a_study_pools_folds_and_seeds_adds_the_baseline_and_resumes(manifests, 
         study("tavit", manifests["tavit"], tmp_path, variants="tevitt")
 
 
+def test_weights_that_have_met_the_test_patients_give_no_study_and_a_warned_card(runs, manifests, tmp_path):
+    with pytest.raises(SystemExit, match="would be inflated"):
+        study("tavit", manifests["tavit"], tmp_path, initial_weights=runs["tavit"], only_folds=2)
+    assert "say nothing about new patients" in (tmp_path / "runs/default/fold2-seed0/docs/README.md").read_text()
+
+
 def test_inner_cross_validation_chooses_without_the_test_part(manifests, tmp_path):
     options = {"choose_among": "default,no_triplet", "inner_folds": 2, "only_folds": 0, "epochs": 1}
     results = study("hcc_grading", manifests["hcc_grading"], tmp_path, **options)

@@ -41,10 +41,13 @@ def train(recipe: Recipe, *, quiet: bool = False) -> Path:
         parts = parts or cohort.split(recipe)
         say(cohort.summary(recipe, parts))
         model = _fit(recipe, run, cohort, parts, earlier, quiet)
-        metrics = write_evaluation(model, run, cohort, parts["test"], run.root / "eval")[0] if parts["test"] else {}
-        write_model_card(run.root / "docs" / "README.md", recipe.meta, run.record(), metrics)
+        test, folder = parts["test"], run.root / "eval"
+        metrics, notes = write_evaluation(model, run, cohort, test, folder) if test else ({}, [])
+        write_model_card(run.root / "docs" / "README.md", recipe.meta, run.record(), metrics, notes)
         run.note(finished=True)
         run.checkpoint.unlink(missing_ok=True)
+    for note in notes:
+        say(note)
     if metrics:
         say(f"\nOn the test part: {headline(recipe['scores'], metrics)}\nReport: {run.root / 'eval' / 'report.html'}")
     config, cases = (shlex.quote(str(path)) for path in (run.root / "configs" / "inference.json", manifest))

@@ -106,9 +106,12 @@ def write_report(
 
 
 def write_model_card(
-    path: Path, meta: Mapping[str, Any], record: Mapping[str, Any], metrics: Mapping[str, float]
+    path: Path, meta: Mapping[str, Any], record: Mapping[str, Any], metrics: Mapping[str, float], notes: Sequence[str]
 ) -> None:
-    write_text(path, render("model_card.md", meta=meta, record=record, metrics=metrics, table=score_table(metrics)))
+    write_text(
+        path,
+        render("model_card.md", meta=meta, record=record, metrics=metrics, notes=notes, table=score_table(metrics)),
+    )
 
 
 def save_picture(

@@ -66,7 +66,13 @@ class Job:
         recipe, predictions = self.recipe(), self.run.root / "eval" / "predictions.csv"
         if recipe.config.get("baseline"):
             write_table(predictions, recipe["baseline"].test_rows(recipe, cohort))
-        return read_results(predictions)
+        rows = read_results(predictions)
+        if met := sum(row.get("seen_in_training") == "1" for row in rows):
+            raise InputError(
+                f"{met} test cases of {self.run.root} share a patient, series or image with what its weights were "
+                "trained on, so its scores would be inflated; remove those patients, or drop --initial_weights"
+            )
+        return rows
 
 
 def train_all(waiting: list[Job], at_once: int) -> None:
