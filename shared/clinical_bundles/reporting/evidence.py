@@ -1,12 +1,12 @@
 """What a figure may draw on, and what it gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from torch import nn
 
 from ..data import Batch, Case
@@ -59,3 +59,13 @@ class Panel:
 
 def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
+
+
+def case_rows(
+    views: Sequence[CaseView], draw: Callable[[FigureBase, CaseView], None], *, width: float, row_height: float
+) -> Figure:
+    """A figure with one row for each case."""
+    figure = new_figure(width, row_height * len(views))
+    for part, view in zip(figure.subfigures(len(views), squeeze=False)[:, 0], views, strict=True):
+        draw(part, view)
+    return figure

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 
-from .evidence import CaseView, Evidence, Panel, new_figure
+from .evidence import CaseView, Evidence, Panel, case_rows, new_figure
 
 MOST_SHOWN = 6
 
@@ -52,10 +52,12 @@ def _verdict(view: CaseView) -> str:
 def cases_over_time(evidence: Evidence) -> Panel:
     views = evidence.spread(evidence.columns["risk"], 6)
     shown = min(MOST_SHOWN, max(len(view.arrays["image"]) for view in views))
-    figure = new_figure(max(1.5 * shown, 4.5), 1.75 * len(views))
-    for part, view in zip(figure.subfigures(len(views), squeeze=False)[:, 0], views, strict=True):
+
+    def draw(part: FigureBase, view: CaseView) -> None:
         part.suptitle(_verdict(view), x=0.01, ha="left", fontsize=9, fontweight="bold")
         _draw_history(part.subplots(1, shown, squeeze=False)[0], view)
+
+    figure = case_rows(views, draw, width=max(1.5 * shown, 4.5), row_height=1.75)
     caption = f"Cases at even steps from the lowest risk to the highest, with up to {MOST_SHOWN} latest regions."
     return Panel("Cases over time", caption, figure)
 

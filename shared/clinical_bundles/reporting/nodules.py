@@ -1,5 +1,6 @@
 """Figures for nodule ratings."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from matplotlib.figure import Figure, FigureBase
 
 from ..layers import center_view
 from ..layers.ratings import RATINGS
-from .evidence import BLUE, GREY, ORANGE, CaseView, Evidence, Panel, new_figure
+from .evidence import BLUE, GREY, ORANGE, CaseView, Evidence, Panel, case_rows, new_figure
 from .histories import show_ct
 
 MOST_SLICES = 5
@@ -73,9 +74,7 @@ def nodule_picture(view: CaseView, network: Any) -> Figure:
 
 def attention_over_slices(evidence: Evidence) -> Panel:
     views = evidence.spread(next(evidence.columns[name] for name in RATINGS if name in evidence.columns), 4)
-    figure = new_figure(7, 2.9 * len(views))
-    for part, view in zip(figure.subfigures(len(views), squeeze=False)[:, 0], views, strict=True):
-        _draw_nodule(part, view, evidence.network)
+    figure = case_rows(views, partial(_draw_nodule, network=evidence.network), width=7, row_height=2.9)
     caption = (
         "Cases at even steps from the lowest rating to the highest, with the given labels in brackets. The "
         "convolutional model's slices share one attention map; the mosaic ViT has one weight a slice."

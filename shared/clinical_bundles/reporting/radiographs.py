@@ -1,6 +1,7 @@
 """Figures for chest X-ray reports."""
 
 import textwrap
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from matplotlib.figure import Figure, FigureBase
 
 from ..metrics.findings import FINDINGS
-from .evidence import ORANGE, CaseView, Evidence, Panel, new_figure
+from .evidence import ORANGE, CaseView, Evidence, Panel, case_rows, new_figure
 
 
 def _draw_study(part: FigureBase, view: CaseView, network: Any) -> None:
@@ -54,9 +55,7 @@ def report_picture(view: CaseView, network: Any) -> Figure:
 def report_cases(evidence: Evidence) -> Panel:
     found = np.array([len(row["tags"].split(";")) for row in evidence.rows])
     views = evidence.spread(found, 6)
-    figure = new_figure(11, 2.4 * len(views))
-    for part, view in zip(figure.subfigures(len(views), squeeze=False)[:, 0], views, strict=True):
-        _draw_study(part, view, evidence.network)
+    figure = case_rows(views, partial(_draw_study, network=evidence.network), width=11, row_height=2.4)
     caption = (
         "Cases at even steps from the fewest predicted tags to the most, with the frontal view's Grad-CAM for "
         "the likeliest finding. Each generated report is an unreviewed draft."
