@@ -8,7 +8,7 @@ LEVELS = [
     {"engine", "reporting", "datasets"},
     {"networks", "data", "transforms", "losses", "metrics"},
     {"layers", "io"},
-    {"errors", "locations"},
+    {"errors", "locations", "ranks"},
 ]
 PACKAGE = ROOT / "shared" / "clinical_bundles"
 

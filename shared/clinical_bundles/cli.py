@@ -48,7 +48,7 @@ def check(bundle: str, manifest: str, variant: str = "default", **settings: Any)
     """List every fault in a labelled cohort, or show how training would split it."""
     from .engine import CheckedCohort, Recipe
 
-    recipe = Recipe.of_variant(bundle, variant, **settings)
+    recipe = Recipe.of_variant(bundle, variant, manifest=manifest, **settings)
     cohort = CheckedCohort.read(recipe, Path(manifest))
     print(f"{cohort.summary(recipe, cohort.split(recipe))}\nNo faults.")
 

@@ -5,6 +5,7 @@ from .cohort import DESCRIPTION, SOURCE_PATIENT, Case, Cohort, Source, describe
 from .controls import ShuffledImages
 from .dataset import Batch, Batches, CaseDataset, CaseStore, RowFaults, collate
 from .histories import DAYS_PER_MONTH, ScanHistories
+from .history_assets import HistoryAssets
 from .lesions import LiverLesions
 from .nodules import Nodules
 from .radiographs import RadiographStudies
@@ -22,6 +23,7 @@ __all__ = [
     "CaseStore",
     "Cohort",
     "CropCache",
+    "HistoryAssets",
     "LiverLesions",
     "Nodules",
     "RadiographStudies",

@@ -41,6 +41,8 @@ class CropCache:
         self._signature = cache(signature)
 
     def __call__(self, case: Case) -> Arrays:
+        if not getattr(self.transform, "cached", True):
+            return self.transform(dict(case.inputs))
         files = [self._signature(source.path) for source in case.sources()]
         key = repr((self._recipe, case.inputs, files)).encode()
         return cached_arrays(key, lambda: self.transform(dict(case.inputs)))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -140,6 +140,14 @@ class Cohort(ABC):
     def facts(self, case: Case, arrays: Mapping[str, Any]) -> dict[str, float]:
         """The numbers about a case that a baseline without a network may be fitted on."""
         return dict(case.labels)
+
+    def shortcuts(self, cases: Sequence[Case]) -> list[dict[str, float]]:
+        """For each labelled case, columns that guess its label without its images. An evaluation scores them."""
+        return [{} for _ in cases]
+
+    def remarks(self, parts: Mapping[str, list[Case]]) -> list[str]:
+        """What a user should know about a split cohort before training on it."""
+        return []
 
     def require_classes(self, parts: Mapping[str, list[Case]]) -> None:
         """Refuse a split in which a part lacks a class, since its scores would mean nothing."""

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
+from .. import ranks
 from ..errors import InputError
 from .cache import Arrays
 from .cohort import Case
@@ -57,7 +58,11 @@ class CaseStore:
             for number, text in getattr(cause, "by_row", [(case.rows[0].number, str(cause))]):
                 rows[number].fault(text)
             return None
-        return None if case.faults else hashlib.sha256(image.tobytes()).hexdigest()[:16]
+        # A few features, such as the sides of boxes, are often equal by chance, and prove no shared scan.
+        telling = image.ndim > 2 or len(np.unique(image)) >= 16
+        return (
+            None if case.faults else hashlib.sha256(image.tobytes() + case.id.encode() * (not telling)).hexdigest()[:16]
+        )
 
 
 class CaseDataset(Dataset[Batch]):
@@ -101,7 +106,8 @@ def collate(items: Sequence[Batch]) -> Batch:
 class Batches:
     """A data loader without workers, since cases are small and augmentation runs on whole batches.
 
-    Shuffled batches are of nearly equal size, so that none is left with a single case.
+    Shuffled batches are of nearly equal size, so that none is left with a single case. Under torchrun the
+    ranks share each shuffled batch, so ``batch_size`` and the number of steps are those of one process.
 
     Args:
         copies: how often an epoch holds each case. Each has its ``copy`` number, for the augmentation.
@@ -129,6 +135,9 @@ class Batches:
         most = max(map(len, classes))
         items = torch.cat([torch.cat([own, own[torch.randint(len(own), (most - len(own),))]]) for own in classes])
         shuffled = items[torch.randperm(len(items))].tensor_split(len(self)) if self.shuffle else None
+        if shuffled and ranks.count() > 1:
+            torch.manual_seed(int(torch.randint(2**31, ())) + ranks.own())  # Each rank augments in its own way.
+            shuffled = tuple(ranks.share(group) if len(group) >= 2 * ranks.count() else group for group in shuffled)
         for group in shuffled or items.split(self.batch_size):
             yield collate([self.dataset[item // self.copies] | {"copy": item % self.copies} for item in group.tolist()])
 

@@ -10,7 +10,8 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 
 from ..errors import InputError
 from ..io import write_json, write_text
-from ..layers.wording import runs_of, sentences, tag_names, typicality, without_removed
+from ..layers.wording import REMOVED, runs_of, sentences, tag_names, typicality, without_removed
+from ..metrics import stated_findings
 from .cohort import Case
 
 PARTS = ("image", "history", "decoder")
@@ -135,8 +136,13 @@ class ReportAssets:
 
 
 def target_sentences(findings: str) -> list[str]:
-    """What the decoder learns to write: cleaned sentences without the marks of de-identification."""
-    return [f" {sentence}." for sentence in sentences(without_removed(findings))]
+    """What the decoder learns to write: cleaned sentences, without those that de-identification left broken.
+
+    One that states a finding is kept all the same, less its marks.
+    """
+    cleaned = sentences(REMOVED.sub("xxxx", findings))
+    kept = [each for each in cleaned if not REMOVED.search(each) or stated_findings(each)]
+    return [f" {sentence}." for sentence in map(without_removed, kept or cleaned) if sentence]
 
 
 def _common_phrases(reports: Sequence[Sequence[int]]) -> list[tuple[tuple[int, ...], list[float]]]:

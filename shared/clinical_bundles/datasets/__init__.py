@@ -10,6 +10,7 @@ from .liver import hcc_tace_seg, lld_mmri
 from .liver_phantom import simulate_liver
 from .mimic_cxr import mimic_cxr
 from .rated_nodules import simulate_nodules
+from .tumor_cifar import tumor_cifar
 
 # By the names that `clinical-bundles prepare` takes. Importers take a source and a folder, simulators a folder.
 IMPORTERS: dict[str, Callable[..., None]] = {
@@ -20,6 +21,7 @@ IMPORTERS: dict[str, Callable[..., None]] = {
     "luna16": luna16,
     "mimic-cxr": mimic_cxr,
     "lidc-growth": lidc_growth,
+    "tumor-cifar": tumor_cifar,
 }
 SIMULATORS: dict[str, Callable[..., None]] = {
     "simulated-growth": simulate_growth,

@@ -1,13 +1,13 @@
 """A thin layer on MONAI's trainer and evaluator. It knows no bundle's name and no network."""
 
-from .batches import MixedPrecision, PrepareBatch, pick_device
+from .batches import MixedPrecision, PrepareBatch, data_parallel, pick_device
 from .cohorts import CheckedCohort
 from .handlers import ClipGradients, WarmupCosine
 from .predictor import Predictor
 from .recipe import Recipe
 from .run_folder import RunFolder
 from .training import train
-from .workflows import bundle_root, run_evaluation, run_inference, run_training
+from .workflows import bundle_root, run_evaluation, run_inference, run_pretraining, run_training
 
 __all__ = [
     "CheckedCohort",
@@ -19,9 +19,11 @@ __all__ = [
     "RunFolder",
     "WarmupCosine",
     "bundle_root",
+    "data_parallel",
     "pick_device",
     "run_evaluation",
     "run_inference",
+    "run_pretraining",
     "run_training",
     "train",
 ]

@@ -5,13 +5,15 @@ from typing import Any
 
 import torch
 from monai.inferers import Inferer
+from torch.nn.parallel import DistributedDataParallel
 
+from .. import ranks
 from ..data import Batch
 from ..errors import InputError
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    """The named device; "auto" is CUDA where there is one."""
+    """The named device; "auto" is CUDA where there is one, and under torchrun each rank's own GPU."""
     try:
         device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
     except RuntimeError:
@@ -19,6 +21,12 @@ def pick_device(name: str = "auto") -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"device is {name}, but this PyTorch finds no such GPU")
     return device
+
+
+def data_parallel(network: torch.nn.Module) -> torch.nn.Module:
+    """The network with its gradients averaged over torchrun's ranks; with one process, the network itself."""
+    # A batch may leave weights unused: a task without labels, a study without tags.
+    return DistributedDataParallel(network, find_unused_parameters=True) if ranks.count() > 1 else network
 
 
 class PrepareBatch:

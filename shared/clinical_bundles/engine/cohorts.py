@@ -2,11 +2,14 @@
 
 import hashlib
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from tqdm import tqdm
 
+from .. import ranks
 from ..data import Case, CaseStore, CropCache, describe
 from ..errors import InputError, fault_list
 from .recipe import Recipe
@@ -24,6 +27,12 @@ class CheckedCohort:
     def read(cls, recipe: Recipe, manifest: Path, *, quiet: bool = False) -> "CheckedCohort":
         cases = recipe["cohort"].read(manifest, labelled=True)
         store = CaseStore(CropCache(recipe["preprocessing"]))
+        if ranks.count() > 1:
+            # Each rank fills the cache with its share. Faults are noted below, by all of them.
+            for case in ranks.share(cases):
+                with suppress(InputError, RuntimeError):
+                    store[case]
+            ranks.gathered(None)
         progress = tqdm(cases, "Reading", unit="case", leave=False, disable=quiet or None)
         digests = {case.id: found for case in progress if (found := store.check(case))}
         if splits := recipe.get("splits"):
@@ -38,6 +47,7 @@ class CheckedCohort:
         recipe["cohort"].require_classes(parts)
         return parts
 
+    @cached_property
     def fingerprint(self) -> str:
         """Changes with any label or network input, but not with where the files are or the rows' order."""
         content = hashlib.sha256()
@@ -52,4 +62,4 @@ class CheckedCohort:
         for name, cases in parts.items():
             counts = sorted(Counter(map(recipe["cohort"].stratum, cases)).items())
             lines += [f"  {name}: {len(cases)} ({', '.join(f'{n} {kind}' for kind, n in counts)})"] * bool(cases)
-        return "\n".join(lines)
+        return "\n".join([*lines, *recipe["cohort"].remarks(parts)])

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ..data import Case, describe
+from .. import ranks
+from ..data import Case, CaseStore, describe
 from ..io import write_json, write_table
 from ..metrics import patients_of, with_intervals
 from ..reporting import CaseView, Evidence, headline, write_report
@@ -16,23 +17,26 @@ from .run_folder import RunFolder, marks_of, output_folder
 
 def evaluate(predictor: Predictor, manifest: Path, output_dir: Path | None) -> None:
     cohort = CheckedCohort.read(predictor.recipe, manifest)
+    if not ranks.is_writer():
+        return
     folder = output_folder(output_dir, f"{predictor.recipe.meta['name']}-evaluation")
-    metrics, notes = write_evaluation(predictor.model, predictor.run, cohort, cohort.cases, folder)
+    store = with_features(predictor.model, cohort.store, cohort.cases)
+    metrics, notes = write_evaluation(predictor.model, predictor.run, cohort, cohort.cases, store, folder)
     print("\n".join([*notes, headline(predictor.recipe["scores"], metrics), f"Report: {folder / 'report.html'}"]))
 
 
 def write_evaluation(
-    model: Model, run: RunFolder, cohort: CheckedCohort, cases: list[Case], folder: Path
+    model: Model, run: RunFolder, cohort: CheckedCohort, cases: list[Case], store: CaseStore, folder: Path
 ) -> tuple[dict[str, float], list[str]]:
     """Predict every case, and score those that the model never met. Gives the scores and any warnings."""
     recipe, record, seen = model.recipe, run.record(), run.seen()
     cases = sorted(cases, key=lambda case: case.id)
-    store = with_features(model, cohort.store, cases, quiet=True)
     rows = with_truth(recipe, cases, model.predict(cases, store))
     for name, control in (recipe.get("controls") or {}).items():
         for row, values in zip(rows, model.predict(cases, control(cases, store)), strict=True):
             row |= {f"{name}_{column}": values[column] for column in control.columns}
-    for case, row in zip(cases, rows, strict=True):
+    for case, row, guesses in zip(cases, rows, recipe["cohort"].shortcuts(cases), strict=True):
+        row |= guesses
         met = int(bool(marks_of(case, cohort.digests) & seen))
         row |= (recipe.get("fixed_answer") or {}) | {
             "seen_in_training": met,
@@ -45,7 +49,7 @@ def write_evaluation(
     scored = fresh or list(range(len(rows)))
     kept = [rows[at] for at in scored]
     metrics: dict[str, Any] = with_intervals(recipe["scores"], kept)
-    notes = []
+    notes = getattr(recipe.get("assets"), "notes", list)()
     if len(fresh) < len(rows):
         notes.append(
             f"{len(rows) - len(fresh)} of {len(rows)} cases share a patient id or an image with the cases that "

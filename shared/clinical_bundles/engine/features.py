@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
+from .. import ranks
 from ..data import Case, CaseStore
 from ..data.cache import Arrays, cached_arrays
 from .model import Model
@@ -35,7 +36,7 @@ def with_features(model: Model, store: CaseStore, cases: Sequence[Case], *, quie
         return store[case] | found
 
     extended = CaseStore(features)
-    for case in tqdm(cases, "Encoding", unit="case", leave=False, disable=quiet or None):
+    for case in tqdm(ranks.share(cases), "Encoding", unit="case", leave=False, disable=quiet or None):
         extended[case]
     return extended
 

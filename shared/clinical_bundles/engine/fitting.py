@@ -10,6 +10,7 @@ from ignite.engine import Events
 from monai.engines import IterationEvents
 from tqdm import tqdm
 
+from .. import ranks
 from ..data import Case, CaseStore
 from ..errors import InputError, suggestion
 from ..metrics import Rows, columns_for
@@ -98,10 +99,11 @@ class Fitting:
         )
 
     def _end_epoch(self) -> None:
+        ranks.agree_on_buffers(self.model.network)
         state, weights = self.trainer.state, self.model.network.state_dict()
         if not all(value.isfinite().all() for value in weights.values()):
             self._stop("a weight")
-        entry = {"epoch": state.epoch, "loss": float(np.mean(self._losses))}
+        entry = {"epoch": state.epoch, "loss": float(np.mean(ranks.gathered(self._losses)))}
         self._losses.clear()
         if hasattr(self.trainer.loss_function, "end_epoch"):
             entry |= self.trainer.loss_function.end_epoch()
@@ -113,13 +115,13 @@ class Fitting:
                 copies = {name: value.detach().to("cpu", copy=True) for name, value in weights.items()}
                 self.best = {"merit": merit, "epoch": state.epoch, "weights": copies}
         self.history.append(entry)
-        if (started := time.monotonic()) >= self._next_checkpoint:
+        if ranks.is_writer() and (started := time.monotonic()) >= self._next_checkpoint:
             saved = {name: part.state_dict() for name, part in self.stateful.items()}
             save_tensors(self.run.checkpoint, saved | {"history": self.history, "best": self.best})
             self._next_checkpoint = started + (time.monotonic() - started) / CHECKPOINT_SHARE
 
     def _validate(self, entry: dict[str, float]) -> float:
-        rows = with_truth(self.recipe, self.validation, self.model.predict(self.validation, self.store))
+        rows = with_truth(self.recipe, self.validation, self.model.predict_together(self.validation, self.store))
         merit, score = merit_of(self.recipe, rows)
         entry |= score
         return merit

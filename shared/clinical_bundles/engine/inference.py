@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from .. import ranks
 from ..data import Case, CaseStore
 from ..io import write_table
 from ..reporting import CaseView, save_picture, write_sr
@@ -21,9 +22,8 @@ def infer(predictor: Predictor, manifest: Path, output_dir: Path | None) -> list
     """Write predictions.csv, and if asked a picture and a DICOM SR a case. Gives the errors of the bad cases."""
     recipe = predictor.recipe
     cases = recipe["cohort"].read(manifest, labelled=False)
-    folder = output_folder(output_dir, f"{recipe.meta['name']}-inference")
-
-    reports = []
+    folder = ranks.by_writer(lambda: output_folder(output_dir, f"{recipe.meta['name']}-inference"))
+    reports: list[bool] = []
 
     def write_extras(case: Case, store: CaseStore, values: Prediction) -> None:
         if recipe.get("pictures"):
@@ -34,7 +34,10 @@ def infer(predictor: Predictor, manifest: Path, output_dir: Path | None) -> list
             stated = values | {"trained_on": predictor.trained_on}
             reports.append(write_sr(folder / "dicom_sr" / f"{file_name(case.id)}.dcm", case, stated, recipe.meta))
 
-    rows = predictor.predict_cases(cases, write_extras)
+    rows = predictor.predict_cases(cases, write_extras, together=True)
+    reports = [each for own in ranks.gathered(reports) for each in own]
+    if not ranks.is_writer():
+        return []
     if not all(reports):
         print(f"{reports.count(False)} cases have no DICOM input, and so no structured report.")
     write_table(folder / "predictions.csv", rows)

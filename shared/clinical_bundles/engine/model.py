@@ -5,6 +5,7 @@ from typing import Any
 
 from ignite.engine import Events
 
+from .. import ranks
 from ..data import Batch, Case, CaseStore, collate
 from .recipe import Recipe
 
@@ -52,6 +53,14 @@ class Model:
         rows: list[Prediction] = []
         self.run(cases, store, lambda output, _: rows.extend(map(rounded, self.recipe["postprocessing"](output))))
         return rows
+
+    def predict_together(self, cases: Sequence[Case], store: CaseStore) -> list[Prediction]:
+        """``predict``, with whole batches dealt out to the ranks, so that no digit depends on their number."""
+        size = self._evaluator.data_loader.batch_size if ranks.count() > 1 else len(cases)
+        batches = [cases[start : start + size] for start in range(0, len(cases), size)]
+        return [
+            row for rows in ranks.unshared([self.predict(own, store) for own in ranks.share(batches)]) for row in rows
+        ]
 
     def arguments(self, case: Case, store: CaseStore) -> Batch:
         """One case as the network's keyword arguments, for figures that look inside it."""

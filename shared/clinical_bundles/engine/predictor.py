@@ -2,16 +2,20 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from .. import ranks
 from ..data import Case, CaseStore
+from ..errors import InputError
 from ..locations import bundle_folder
 from .model import Model, Prediction
 from .recipe import Recipe
 from .run_folder import RunFolder
 
 CASES_AT_ONCE = 64
+Visit = Callable[[Case, CaseStore, Prediction], None]
 
 
 class Predictor:
@@ -20,6 +24,10 @@ class Predictor:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.run = recipe, RunFolder(recipe.root)
         self.run.require_weights()
+        if self.run.record().get("pretraining"):
+            raise InputError(
+                f"{recipe.root} is a pretraining, and predicts nothing; train with it as --initial_weights"
+            )
         self.run.load_weights(recipe["network"])
         self.model = Model(recipe)
         self.model.network.eval()
@@ -39,21 +47,24 @@ class Predictor:
         return self.predict_cases(self.recipe["cohort"].read(rows, labelled=False))
 
     def predict_cases(
-        self, cases: Sequence[Case], each: Callable[[Case, CaseStore, Prediction], None] | None = None
+        self, cases: Sequence[Case], each: Visit | None = None, *, together: bool = False
     ) -> list[Prediction]:
-        """``each`` sees every good case while its arrays are still in memory."""
-        found: dict[int, Prediction] = {}
+        """``each`` sees every good case while its arrays are still in memory. ``together`` deals cases to the ranks."""
         # By id, so that the order of the rows changes no batch and so no digit.
         order = sorted(range(len(cases)), key=lambda at: cases[at].id)
-        for start in range(0, len(order), CASES_AT_ONCE):
-            store = CaseStore(lambda case: self.recipe["preprocessing"](dict(case.inputs)))
-            good = [
-                at for at in order[start : start + CASES_AT_ONCE] if not cases[at].faults and store.check(cases[at])
-            ]
-            with self._lock:
-                found.update(zip(good, self.model.predict([cases[at] for at in good], store), strict=True))
-            for at in good if each is not None else ():
-                each(cases[at], store, found[at])  # type: ignore[misc]
+        groups = [order[start : start + CASES_AT_ONCE] for start in range(0, len(order), CASES_AT_ONCE)]
+        found = [self._rows([cases[at] for at in own], each) for own in (ranks.share(groups) if together else groups)]
+        rows = dict(zip(order, chain(*(ranks.unshared(found) if together else found)), strict=True))
+        return [rows[at] for at in range(len(cases))]
+
+    def _rows(self, cases: Sequence[Case], each: Visit | None) -> list[Prediction]:
+        store = CaseStore(lambda case: self.recipe["preprocessing"](dict(case.inputs)))
+        good = [at for at, case in enumerate(cases) if not case.faults and store.check(case)]
+        with self._lock:
+            found = dict(zip(good, self.model.predict([cases[at] for at in good], store), strict=True))
+        if each is not None:
+            for at in good:
+                each(cases[at], store, found[at])
         empty = dict.fromkeys(self.recipe["postprocessing"].columns)
         return [
             {self.recipe["cohort"].id_column: case.id}

@@ -10,6 +10,7 @@ from monai.bundle import ConfigParser, ReferenceResolver
 
 from ..errors import InputError, suggestion
 from ..locations import bundle_folder
+from .adapting import CHOOSING, adapted, named_in
 
 META = "_meta_"
 PACKAGE = "clinical_bundles"
@@ -82,7 +83,11 @@ class Recipe:
             overlays.append(known.get(name) or Path(name))
         recipe = cls.read(root, "train.json", overlays=overlays, **settings)
         base = ConfigParser.load_config_file(root / "configs" / "train.json")
-        return cls({**checked(recipe.config, base), **recipe.paths, META: recipe.meta}, root)
+        config = {**checked(recipe.config, base), **recipe.paths, META: recipe.meta}
+        return cls(adapted(config, root, named_in(overlays, settings)), root)
+
+    def changed(self, **settings: Any) -> "Recipe":
+        return Recipe({**self.config, **self.paths, META: self.meta, **settings}, self.root)
 
     def __getitem__(self, name: str) -> Any:
         return self._parser.get_parsed_content(name)
@@ -104,7 +109,7 @@ class Recipe:
 
     def saved_configs(self) -> dict[str, dict[str, Any]]:
         """The files of a run's ``configs``. Each has all that it needs, so weights never meet another recipe."""
-        trained = {name: value for name, value in self.config.items() if name != "without_manifest"}
+        trained = {name: value for name, value in self.config.items() if name not in CHOOSING}
         saved = {"train.json": trained, "metadata.json": self.meta}
         for file, (workflow, function, ids) in WORKFLOWS.items():
             package = __name__.rpartition(".")[0]

@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 
 
 class RunBusy(InputError):
-    """Another process is training in the folder."""
+    """Another process is training in the folder, or has finished there."""
 
 
 def digest(content: Any) -> str:
@@ -79,7 +79,7 @@ class RunFolder:
     def require_free(self) -> None:
         """Refuse a folder that holds anything but an unfinished run."""
         if self.record().get("finished"):
-            raise InputError(f"{self.root} holds a finished run. Nothing is overwritten: name a new folder.")
+            raise RunBusy(f"{self.root} holds a finished run. Nothing is overwritten: name a new folder.")
         if self.root.exists() and not self.record():
             own = {*self.root.glob(".lock"), *self.root.glob(".*.partial")}
             if self.root.is_file() or set(self.root.iterdir()) - own:
@@ -100,10 +100,20 @@ class RunFolder:
                 partial.unlink()
             yield
 
+    def has_progress(self) -> bool:
+        return self.checkpoint.exists() or any(self.root.glob("pretraining/models/*.pt"))
+
+    def finish(self) -> None:
+        self.note(finished=True)
+        self.checkpoint.unlink(missing_ok=True)
+
+    def save_weights(self, network: torch.nn.Module) -> None:
+        save_tensors(self.weights, {name: value.cpu() for name, value in network.state_dict().items()})
+
     def require_same(self, what: str, content: Any) -> None:
-        """Note a fingerprint of the settings or the cohort. Once there is a checkpoint it may not change."""
+        """Note a fingerprint of the settings or the cohort. Once weights are saved it may not change."""
         key, fingerprint = f"{what}_fingerprint", digest(content)
-        if self.checkpoint.exists() and self.record().get(key) != fingerprint:
+        if self.has_progress() and self.record().get(key) != fingerprint:
             raise InputError(
                 f"the unfinished run in {self.root} was started with different {what}. "
                 "Repeat its command to resume it, or name a new folder."

@@ -8,28 +8,36 @@ from typing import Any
 from monai.bundle import ConfigParser, ConfigWorkflow
 from monai.utils import ensure_tuple
 
+from .. import ranks
 from ..errors import InputError, fault_list, short_errors
+from .adapting import adapted, named_in
 from .evaluation import evaluate
 from .inference import infer
 from .overrides import checked
 from .predictor import Predictor
+from .pretraining import pretrain
 from .recipe import PATHS, Recipe
 from .training import train
 
 
 def run_training() -> None:
-    with short_errors():
+    with short_errors(), ranks.joined():
         train(_running_recipe(training=True))
 
 
+def run_pretraining() -> None:
+    with short_errors(), ranks.joined():
+        pretrain(_running_recipe(training=True))
+
+
 def run_evaluation() -> None:
-    with short_errors():
+    with short_errors(), ranks.joined():
         recipe = _running_recipe()
         evaluate(Predictor(recipe), _manifest(recipe), recipe.paths.get("output_dir"))
 
 
 def run_inference() -> None:
-    with short_errors():
+    with short_errors(), ranks.joined():
         recipe = _running_recipe()
         if errors := infer(Predictor(recipe), _manifest(recipe), recipe.paths.get("output_dir")):
             raise InputError(f"some cases have no prediction, for {fault_list(errors[:20], len(errors))}")
@@ -76,16 +84,11 @@ def _running_recipe(*, training: bool = False) -> Recipe:
             raise InputError("name the config with --config_file")
         first, *overlays = ensure_tuple(command["config_file"])
         base = ConfigParser.load_config_file(first)
-        given = {
-            name.split("::")[0]
-            for name in [
-                *command["override"],
-                *(name for file in overlays for name in ConfigParser.load_config_file(file)),
-            ]
-        }
+        given = named_in(overlays, command["override"])
         config = checked(config, base) | _paths_as_typed(command["override"])
-    if training and not config.get("manifest") and not config.get("initial_weights"):
-        config |= {name: value for name, value in config.get("without_manifest", {}).items() if name not in given}
+    if training:
+        simulated = not config.get("manifest") and not config.get("initial_weights")
+        config = adapted(config, Path(bundle_root()), given, simulated=simulated)
     return Recipe(config, Path(bundle_root()))
 
 

@@ -1,8 +1,10 @@
 """Read images and tables as users save them, and write files that are whole or absent."""
 
 from .atomic import atomic_write, new_folder, write_json, write_text
+from .features import read_features
 from .markups import read_markups
 from .open import dicom_files, image_files, open_phases, open_volume, signature
+from .pictures import read_picture
 from .radiograph import read_radiograph
 from .tables import Table, read_results, read_table, write_table
 from .volume import Volume
@@ -17,7 +19,9 @@ __all__ = [
     "new_folder",
     "open_phases",
     "open_volume",
+    "read_features",
     "read_markups",
+    "read_picture",
     "read_radiograph",
     "read_results",
     "read_table",

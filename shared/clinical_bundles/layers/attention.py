@@ -1,10 +1,13 @@
 """Multi-head self-attention, plain and scaled by each scan's age."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError, suggestion
+from .emphasis import TemporalEmphasis
 
 AXES = ("query", "key", "pairwise")
 
@@ -34,28 +37,6 @@ class SelfAttention(nn.Module):
         return F.scaled_dot_product_attention(query, key, value, None if valid is None else valid[:, None, None])
 
 
-class TemporalEmphasis(nn.Module):
-    """A learned weight for each head that falls with time: ``sigmoid(c - a * months)``, ``a, c > 0``.
-
-    This is the temporal emphasis model (TEM) of Li et al. 2023, with their ranges for the start values.
-
-    Shape:
-        - months: ``(batch, ...)``.
-        - output: ``(batch, heads, ...)``, between 0 and 1.
-    """
-
-    def __init__(self, heads: int) -> None:
-        super().__init__()
-        self.raw_slope = nn.Parameter(torch.empty(heads).uniform_(0.01, 1).expm1().log())
-        self.raw_offset = nn.Parameter(torch.empty(heads).uniform_(0.01, 12).expm1().log())
-
-    def forward(self, months: Tensor) -> Tensor:
-        per_head = (-1, *[1] * (months.dim() - 1))
-        slope, offset = F.softplus(self.raw_slope).view(per_head), F.softplus(self.raw_offset).view(per_head)
-        # Past -30 the weight is nothing, and smaller floats (denormals) make a CPU many times slower.
-        return torch.sigmoid((offset - slope * months[:, None]).clamp(min=-30))
-
-
 class TimeAwareAttention(SelfAttention):
     """TaViT's attention: ``softmax(relu(Q K^T) * TEM / sqrt(d)) V``.
 
@@ -65,7 +46,9 @@ class TimeAwareAttention(SelfAttention):
         emphasis: makes the weighting module from the number of heads.
     """
 
-    def __init__(self, width: int, heads: int, *, axis: str = "query", emphasis: type = TemporalEmphasis) -> None:
+    def __init__(
+        self, width: int, heads: int, *, axis: str = "query", emphasis: Callable[[int], nn.Module] = TemporalEmphasis
+    ) -> None:
         super().__init__(width, heads)
         if axis not in AXES:
             raise InputError(f"the TEM axis is {axis!r}. {suggestion(str(axis), AXES)}")

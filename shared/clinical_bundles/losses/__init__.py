@@ -4,6 +4,7 @@ from .binary import BinaryLoss
 from .dynamic_weight_average import DynamicWeightAverage
 from .grades import GradeLoss
 from .ratings import RatingLosses
+from .rebuilding import RebuildingLoss
 from .reports import ReportLoss
 
-__all__ = ["BinaryLoss", "DynamicWeightAverage", "GradeLoss", "RatingLosses", "ReportLoss"]
+__all__ = ["BinaryLoss", "DynamicWeightAverage", "GradeLoss", "RatingLosses", "RebuildingLoss", "ReportLoss"]

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .. import ranks
 from ..errors import InputError
 
 
@@ -15,6 +16,7 @@ class DynamicWeightAverage(nn.Module):
     The weights are ``K * softmax(r / temperature)`` over the K tasks, where ``r`` is a task's mean loss in
     the last epoch over that in the one before. Until a task has had two epochs with labels and a loss
     above zero, its ``r`` is 1. The history is in the state dict, so it resumes with a checkpoint.
+    Under torchrun it is that of all ranks together.
 
     Args:
         task_losses: for the output and the batch, gives each task's summed loss and its number of labels.
@@ -56,7 +58,7 @@ class DynamicWeightAverage(nn.Module):
     def end_epoch(self) -> dict[str, float]:
         """Close the epoch's means. Gives the weights that it was trained with."""
         used = self.weights().tolist()
-        sums, counts = self.totals
+        sums, counts = ranks.summed(self.totals)
         self.history.copy_(torch.where(counts > 0, torch.stack([self.history[1], sums / counts]), self.history))
         self.totals.zero_()
         return {f"weight_{task}": round(weight, 4) for task, weight in zip(self.tasks, used, strict=True)}

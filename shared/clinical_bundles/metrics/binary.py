@@ -39,12 +39,17 @@ def binary_scores(truth: np.ndarray, probability: np.ndarray) -> dict[str, float
 
 
 class RiskScores:
-    """How well ``risk`` tells ``true_label``."""
+    """How well ``risk`` tells ``true_label``, and how well the guesses from the schedule do."""
 
     headline = ("auc", "accuracy", "brier")
+    shortcuts = ("scan_count_auc", "schedule_auc")
 
     def __call__(self, columns: Columns) -> dict[str, float]:
-        return binary_scores(*self.truth_and_probability(columns))
+        return binary_scores(*self.truth_and_probability(columns)) | self.of_schedule(columns)
+
+    def of_schedule(self, columns: Columns) -> dict[str, float]:
+        guesses = {name: columns.get(name.replace("auc", "risk")) for name in self.shortcuts}
+        return {name: auc(columns["true_label"], risk) for name, risk in guesses.items() if risk is not None}
 
     def truth_and_probability(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
         return columns["true_label"], columns["risk"]

@@ -2,12 +2,14 @@
 
 from .beam_search import BeamSearch
 from .consensus import Consensus
+from .history_baselines import DistancedLSTM, SingleScanNetwork
+from .masked_autoencoder import MaskedAutoencoder
 from .memory_decoder import MemoryDrivenDecoder
 from .multi_task import MultiTaskNetwork
 from .nodule_encoders import ConvolutionalEncoder, MosaicViT
 from .phase_baselines import MCF3DCNN, ResNet3D, SEDenseNet3D, SEResNet3D
 from .phase_fusion import Grader, PhaseFusion, PhaseGate
-from .region_encoders import CropEncoder
+from .region_encoders import CropEncoder, FeatureEncoder, PatchEncoder, PictureEncoder
 from .report_encoders import DenseNetEncoder, HistoryEncoder, ImageEncoder
 from .report_generator import ReportGenerator
 from .tag_heads import PooledTagHead, ViewTagHead
@@ -20,19 +22,25 @@ __all__ = [
     "ConvolutionalEncoder",
     "CropEncoder",
     "DenseNetEncoder",
+    "DistancedLSTM",
+    "FeatureEncoder",
     "Grader",
     "HistoryEncoder",
     "ImageEncoder",
+    "MaskedAutoencoder",
     "MemoryDrivenDecoder",
     "MosaicViT",
     "MultiTaskNetwork",
+    "PatchEncoder",
     "PhaseFusion",
     "PhaseGate",
+    "PictureEncoder",
     "PooledTagHead",
     "ReportGenerator",
     "ResNet3D",
     "SEDenseNet3D",
     "SEResNet3D",
+    "SingleScanNetwork",
     "TimeDistanceViT",
     "ViewTagHead",
 ]

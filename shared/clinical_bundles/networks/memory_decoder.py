@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..layers import ConditionalLayerNorm
+from ..layers import ConditionalLayerNorm, PackedLinear
 from .pretrained import from_pretrained
 
 # Our names for the parts of a GPT-2 block.
@@ -25,62 +26,87 @@ GPT2_PARTS = {
 
 @dataclass
 class DecoderState:
-    """What decoding carries along. Rows are cases times beams; a case's beams share its context."""
+    """What decoding carries along. Rows are cases times beams.
 
-    context: list[tuple[Tensor, Tensor]]
-    context_bias: Tensor | None
-    past: dict[int, Tensor] = field(default_factory=dict)
+    A case has one list of keys and values a layer: its context's, then those of every token that any of its
+    beams has read. Each beam has a mask over that list, so choosing beams copies no keys.
+
+    Args:
+        cache: for each layer ``(2, cases, heads, room, head width)``, filled as far as ``hidden`` reaches.
+        hidden: ``(cases, beams, keys)``, 0 for a key that the beam sees and minus infinity for the others.
+    """
+
+    cache: dict[int, Tensor] = field(default_factory=dict)
+    hidden: Tensor | None = None
     memory: Tensor | None = None
     length: int = 0
 
     def keep(self, rows: Tensor, cases: Tensor | None = None) -> None:
         """Go on with these rows, and with these cases if some have ended."""
-        self.past = {layer: past.index_select(1, rows) for layer, past in self.past.items()}
+        self.cache = self.cache if cases is None else {layer: own[:, cases] for layer, own in self.cache.items()}
         self.memory = None if self.memory is None else self.memory[rows]
-        if cases is not None and self.context_bias is not None:
-            self.context = [(key[cases], value[cases]) for key, value in self.context]
-            self.context_bias = self.context_bias[cases]
+        if self.hidden is not None:
+            self.hidden = self.hidden.flatten(0, 1)[rows].unflatten(0, (self.cache[0].shape[1], -1))
+
+    def admit(self, tokens: Tensor) -> Tensor:
+        """The mask ``(cases, 1, beams * length, keys)`` with which ``(rows, length)`` new tokens attend."""
+        rows, length = tokens.shape
+        before = torch.zeros(rows, 1, 0, device=tokens.device) if self.hidden is None else self.hidden
+        at = torch.arange(before.shape[1] * length, device=tokens.device)
+        own = torch.where((at // length == at[:, None] // length) & (at <= at[:, None]), 0.0, -torch.inf)
+        mask = torch.cat([before.repeat_interleave(length, 1), own.expand(len(before), -1, -1)], 2)
+        self.hidden, self.length = mask[:, length - 1 :: length], self.length + length
+        return mask[:, None]
+
+    def remember(self, layer: int, new: Tensor, count: int) -> Tensor:
+        """Add keys and values to a layer's, which then number ``count``, and give them all."""
+        old, start = self.cache.get(layer, new[:, :, :, :0]), count - new.shape[3]
+        if old.shape[3] < count:
+            # Decoding doubles the room, so that most steps only write their own keys.
+            spare = new.new_empty(*new.shape[:3], 0 if new.requires_grad else count, new.shape[4])
+            self.cache[layer] = torch.cat([old[:, :, :, :start], new, spare], 3)
+        else:
+            old[:, :, :, start:count] = new
+        return self.cache[layer][:, :, :, :count]
 
 
 class _Layer(nn.Module):
     def __init__(
-        self, config: Mapping[str, Any], norm: Callable[[], nn.Module], context_width: int, dropout: float
+        self, config: Mapping[str, Any], norm: Callable[[], nn.Module], context_width: int, dropout: float, int8: bool
     ) -> None:
         super().__init__()
-        width, self.heads = config["n_embd"], config["n_head"]
+        width, self.heads, linear = config["n_embd"], config["n_head"], partial(PackedLinear, int8=int8)
         inner = config.get("n_inner") or 4 * width
-        self.norm_1, self.norm_2, self.dropout = norm(), norm(), nn.Dropout(dropout)
-        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.up, self.down = nn.Linear(width, inner), nn.Linear(inner, width)
-        self.context = nn.Linear(context_width, 2 * width)
+        self.norm_1, self.norm_2, self.dropout = norm(), norm(), dropout
+        self.qkv, self.out = linear(width, 3 * width), linear(width, width)
+        self.up, self.down = linear(width, inner), linear(inner, width)
+        self.context = PackedLinear(context_width, 2 * width)
 
     def split(self, joined: Tensor, parts: int) -> Tensor:
-        """``(rows, length, parts * width)`` as ``(parts, rows, heads, length, head width)``."""
+        """``(cases, tokens, parts * width)`` as ``(parts, cases, heads, tokens, head width)``."""
         return joined.unflatten(-1, (parts, self.heads, -1)).permute(2, 0, 3, 1, 4)
 
-    def forward(self, tokens: Tensor, memory: Tensor | None, valid: Tensor, state: DecoderState, number: int) -> Tensor:
+    def forward(
+        self,
+        tokens: Tensor,
+        memory: Tensor | None,
+        valid: Tensor | None,
+        mask: Tensor,
+        state: DecoderState,
+        number: int,
+    ) -> Tensor:
         """``tokens`` holds only the valid positions, so that no linear layer works on padding."""
         projected = self.qkv(self.norm_1(tokens, memory))
-        padded = projected.new_zeros(*valid.shape, projected.shape[-1]).index_put((valid,), projected)
-        query, own = (parts := self.split(padded, 3))[0], parts[1:]
-        state.past[number] = torch.cat([state.past[number], own], 3) if number in state.past else own
-        mixed = self._attend(query * query.shape[-1] ** -0.5, state, number).transpose(1, 2).flatten(2)[valid]
-        tokens = tokens + self.dropout(self.out(mixed))
-        return tokens + self.dropout(self.down(F.gelu(self.up(self.norm_2(tokens, memory)), approximate="tanh")))
-
-    def _attend(self, query: Tensor, state: DecoderState, number: int) -> Tensor:
-        key, value = state.past[number]
-        future = query.new_full((query.shape[2], key.shape[2]), -torch.inf).triu(state.length + 1)
-        scores = query @ key.mT + future
-        if state.context_bias is None:
-            return scores.softmax(-1).to(value.dtype) @ value
-        context_key, context_value = state.context[number]
-        by_case = (len(context_key), -1)
-        on_context = torch.einsum("cbhtd,chkd->cbhtk", query.unflatten(0, by_case), context_key) + state.context_bias
-        weights = torch.cat([on_context.flatten(0, 1), scores], -1).softmax(-1).to(value.dtype)
-        of_context, of_report = weights.split([context_key.shape[2], key.shape[2]], -1)
-        seen = torch.einsum("cbhtk,chkd->cbhtd", of_context.unflatten(0, by_case), context_value)
-        return seen.flatten(0, 1) + of_report @ value
+        if valid is not None:
+            projected = projected.new_zeros(len(mask) * mask.shape[2], projected.shape[-1]).index_put(
+                (valid,), projected
+            )
+        parts = self.split(projected.view(len(mask), mask.shape[2], -1), 3)
+        key, value = state.remember(number, parts[1:], mask.shape[3])
+        mixed = F.scaled_dot_product_attention(parts[0], key, value, mask).transpose(1, 2).flatten(2).flatten(0, 1)
+        tokens = tokens + F.dropout(self.out(mixed if valid is None else mixed[valid]), self.dropout, self.training)
+        inner = F.gelu(self.up(self.norm_2(tokens, memory)), approximate="tanh")
+        return tokens + F.dropout(self.down(inner), self.dropout, self.training)
 
 
 class MemoryDrivenDecoder(nn.Module):
@@ -92,6 +118,7 @@ class MemoryDrivenDecoder(nn.Module):
         context_width: of the image, tag and history tokens.
         memory: makes the memory from the token width; None for plain layer norms.
         norm_hidden: the width of the MLP in each conditional layer norm.
+        int8: predict on a CPU with the blocks' weights and inputs rounded to 8 bits.
     """
 
     def __init__(
@@ -104,6 +131,7 @@ class MemoryDrivenDecoder(nn.Module):
         pretrained: str | None = None,
         norm_hidden: int = 64,
         dropout: float = 0.1,
+        int8: bool = False,
     ) -> None:
         super().__init__()
         if config["model_type"] != "gpt2":
@@ -120,7 +148,9 @@ class MemoryDrivenDecoder(nn.Module):
         def norm() -> nn.Module:
             return ConditionalLayerNorm(width, memory_size=self.memory.size if self.memory else 0, hidden=norm_hidden)
 
-        self.layers = nn.ModuleList(_Layer(config, norm, context_width, dropout) for _ in range(config["n_layer"]))
+        self.layers = nn.ModuleList(
+            _Layer(config, norm, context_width, dropout, int8) for _ in range(config["n_layer"])
+        )
         self.final_norm = nn.LayerNorm(width)
 
     def transferred(self) -> dict[str, nn.Parameter]:
@@ -146,22 +176,23 @@ class MemoryDrivenDecoder(nn.Module):
     def start(self, context: Tensor | None = None, valid: Tensor | None = None) -> DecoderState:
         """The state before the first token, for ``(cases, tokens, context_width)`` and which of those count."""
         if context is None or valid is None:
-            return DecoderState([], None)
+            return DecoderState()
         layers: list[Any] = list(self.layers)
-        projected = [tuple(layer.split(layer.context(context), 2).contiguous()) for layer in layers]
-        return DecoderState(projected, torch.where(valid, 0.0, -torch.inf)[:, None, None, None])
+        cache = {number: layer.split(layer.context(context), 2) for number, layer in enumerate(layers)}
+        return DecoderState(cache, torch.where(valid, 0.0, -torch.inf)[:, None])
 
     def forward(self, tokens: Tensor, state: DecoderState, valid: Tensor | None = None) -> Tensor:
         """Logits ``(valid positions, vocabulary)`` after each of ``(rows, length)`` tokens. Advances ``state``."""
-        valid = torch.ones_like(tokens, dtype=torch.bool) if valid is None else valid
+        valid = None if valid is None else valid.flatten().nonzero()[:, 0]
+        kept = slice(None) if valid is None else valid
         words, memory = self.embedding(tokens), None
         if self.memory is not None:
             slots = self.memory(words, state.memory)
-            state.memory, memory = slots[:, -1], slots.flatten(2)[valid]
-        hidden = (words + self.positions.weight[state.length : state.length + tokens.shape[1]])[valid]
+            state.memory, memory = slots[:, -1], slots.flatten(2).flatten(0, 1)[kept]
+        hidden = (words + self.positions.weight[state.length : state.length + tokens.shape[1]]).flatten(0, 1)[kept]
+        mask = state.admit(tokens)
         for number, layer in enumerate(self.layers):
-            hidden = layer(hidden, memory, valid, state, number)
-        state.length += tokens.shape[1]
+            hidden = layer(hidden, memory, valid, mask, state, number)
         # GPT-2's logits lie near -100, where bfloat16 cannot tell them apart.
         with torch.autocast(hidden.device.type, enabled=False):
             return F.linear(self.final_norm(hidden.float()), self.embedding.weight)

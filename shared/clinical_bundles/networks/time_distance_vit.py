@@ -7,29 +7,42 @@ from torch import Tensor, nn
 
 from ..errors import InputError, suggestion
 from ..layers import Block, sinusoid
+from ..layers.scans import scan_mates, scans_since
+from .history_network import HistoryNetwork
 
 ENCODINGS = ("none", "order", "time")
 
 
-class TimeDistanceViT(nn.Module):
-    """A transformer over all regions in all scans of a patient, with one logit for cancer.
+class ClinicalTokens(nn.Module):
+    """One token for each known clinical variable. Training hides a ``drop`` share, so any may be missing.
+
+    Shape:
+        - clinical: ``(batch, variables, 1 + levels)``: 1 if known, then a standardised number or a one-hot category.
+        - output: tokens ``(batch, variables, width)``, and which of them count.
+    """
+
+    def __init__(self, variables: int, levels: int, width: int, *, drop: float = 0.15) -> None:
+        super().__init__()
+        self.weight, self.drop = nn.Parameter(0.5 * torch.randn(variables, 1 + levels, width)), drop
+
+    def forward(self, clinical: Tensor) -> tuple[Tensor, Tensor]:
+        known = clinical[..., 0] > 0
+        kept = known & (torch.rand(known.shape).to(known.device) >= self.drop) if self.training else known
+        return (clinical[..., None] * self.weight).sum(2), kept
+
+
+class TimeDistanceViT(HistoryNetwork):
+    """A transformer over the tokens of all regions.
 
     With ``SelfAttention`` it is the positional ViT (``encoding="order"``) or TeViT ("time").
     With ``TimeAwareAttention`` and no encoding it is TaViT.
 
     Args:
-        encoder: gives ``(regions, tokens, width)`` for ``(regions, ...)``.
         attention: makes one layer's attention from the width and the number of heads.
         encoding: the sinusoid added to each token: of nothing, its scan's rank from the latest, or its age.
         change_rate: also tell each token how fast its scan's features changed up to the latest scan.
             This is not in the paper; without it the network has to learn to divide by time.
-        blind_to: for controls. Without "images" every crop is blank; without "dates" scans are a year apart.
-
-    Shape:
-        - image: ``(batch, regions, ...)``.
-        - age_months: ``(batch, regions)``, time before the latest scan. Regions of one scan share it.
-        - valid: ``(batch, regions)``, False for padding.
-        - output: ``(batch,)``.
+        clinical: the number of clinical variables, and the most levels that one has. Their tokens have age 0.
     """
 
     def __init__(
@@ -39,6 +52,8 @@ class TimeDistanceViT(nn.Module):
         attention: Callable[[int, int], nn.Module],
         encoding: str = "none",
         change_rate: bool = False,
+        clinical: Sequence[int] = (0, 0),
+        latest_scans: int | None = None,
         blind_to: Sequence[str] = (),
         width: int = 64,
         depth: int = 8,
@@ -46,62 +61,45 @@ class TimeDistanceViT(nn.Module):
         mlp_width: int = 256,
         dropout: float = 0.1,
     ) -> None:
-        super().__init__()
+        super().__init__(encoder, latest_scans, blind_to)
         if encoding not in ENCODINGS:
             raise InputError(f"encoding is {encoding!r}. {suggestion(str(encoding), ENCODINGS)}")
-        if set(blind_to) - {"images", "dates"}:
-            raise InputError(f"blind_to is {blind_to!r}; wanted a list of images, dates or both")
-        self.encoder, self.encoding, self.width, self.blind_to = encoder, encoding, width, blind_to
+        self.encoding, self.width = encoding, width
         self.rate = nn.Linear(width, width, bias=False) if change_rate else None
         self.blocks = nn.ModuleList(
             Block(attention(width, heads), width=width, mlp_width=mlp_width, dropout=dropout) for _ in range(depth)
         )
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.Linear(width, 1))
+        self.clinical = ClinicalTokens(clinical[0], clinical[1], width) if clinical[0] else None
 
-    def forward_features(self, image: Tensor, age_months: Tensor, valid: Tensor) -> Tensor:
-        if "images" in self.blind_to:
-            image = torch.zeros_like(image)
-        if "dates" in self.blind_to:
-            age_months = 12 * _scans_since(age_months, valid)
-        # In training, padding stays out of the encoder, where it would move the batch statistics.
-        if self.training:
-            encoded = self.encoder(image[valid]).float()
-            tokens = encoded.new_zeros(*valid.shape, *encoded.shape[1:]).index_put((valid,), encoded)
-        else:
-            tokens = self.encoder(image.flatten(0, 1)).unflatten(0, valid.shape) * valid[..., None, None]
-        age_months = age_months.masked_fill(~valid, 0)
-        tokens = self.add_time(tokens, age_months, valid)
-        ages, kept = (values.repeat_interleave(tokens.shape[2], dim=1) for values in (age_months, valid))
-        tokens = tokens.flatten(1, 2)
-        for block in self.blocks:
-            tokens = block(tokens, ages, kept)
-        return (tokens * kept[..., None]).sum(1) / kept.sum(1, keepdim=True)
-
-    def forward(self, image: Tensor, age_months: Tensor, valid: Tensor) -> Tensor:
-        return self.head(self.forward_features(image, age_months, valid))[:, 0].float()
-
-    def add_time(self, tokens: Tensor, age_months: Tensor, valid: Tensor) -> Tensor:
-        """Add the encodings to ``(batch, regions, tokens, width)``."""
+    def forward_features(self, tokens: Tensor, age_months: Tensor, valid: Tensor, clinical: Tensor | None) -> Tensor:
         if self.rate is not None:
-            same_scan, share = _scan_mates(age_months, valid)
-            with torch.autocast(tokens.device.type, enabled=False):  # Small differences need full precision.
-                scan = (same_scan * share[..., None]) @ tokens.mean(2)
-                latest = (((age_months == 0) & valid) * share)[:, None] @ tokens.mean(2)
-                per_year = (latest - scan) * 12 / age_months.clamp(min=1)[..., None]
-                tokens = tokens + self.rate(per_year)[:, :, None]
-        if self.encoding == "time":
-            tokens = tokens + sinusoid(age_months, self.width)[:, :, None]
-        elif self.encoding == "order":
-            tokens = tokens + sinusoid(_scans_since(age_months, valid), self.width)[:, :, None]
+            tokens = tokens + self._rates(self.rate, tokens.mean(2), age_months, valid)[:, :, None]
+        tokens, ages, kept = self.in_sequence(tokens, age_months, valid)
+        if self.clinical is not None:
+            more, known = self.clinical(clinical)
+            tokens, kept = torch.cat([tokens, more], 1), torch.cat([kept, known], 1)
+            ages = torch.cat([ages, ages.new_zeros(known.shape)], 1)
+        return (self.transform(tokens, ages, kept) * kept[..., None]).sum(1) / kept.sum(1, keepdim=True)
+
+    def in_sequence(self, tokens: Tensor, age_months: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The regions' tokens with their encoding, in one row a patient; each one's age; and which are real."""
+        if self.encoding != "none":
+            times = age_months if self.encoding == "time" else scans_since(age_months, valid)
+            tokens = tokens + sinusoid(times, self.width)[:, :, None]
+        ages, kept = (values.repeat_interleave(tokens.shape[2], dim=1) for values in (age_months, valid))
+        return tokens.flatten(1, 2), ages, kept
+
+    def transform(self, tokens: Tensor, ages: Tensor, kept: Tensor) -> Tensor:
+        mask = None if self.training and kept.all() else kept
+        for block in self.blocks:
+            tokens = block(tokens, ages, mask)
         return tokens
 
-
-def _scan_mates(age_months: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
-    """Which regions are in each region's scan, and one over their number."""
-    same_scan = (age_months[:, :, None] == age_months[:, None, :]) & valid[:, None, :]
-    return same_scan, 1 / same_scan.sum(2).clamp(min=1)
-
-
-def _scans_since(age_months: Tensor, valid: Tensor) -> Tensor:
-    later = (age_months[:, None, :] < age_months[:, :, None]) & valid[:, None, :]
-    return (later * _scan_mates(age_months, valid)[1][:, None, :]).sum(2).round()
+    @staticmethod
+    def _rates(project: nn.Module, regions: Tensor, age_months: Tensor, valid: Tensor) -> Tensor:
+        same_scan, share = scan_mates(age_months, valid)
+        with torch.autocast(regions.device.type, enabled=False):  # Small differences need full precision.
+            scan = (same_scan * share[..., None]) @ regions
+            latest = (((age_months == 0) & valid) * share)[:, None] @ regions
+            return project((latest - scan) * 12 / age_months.clamp(min=1)[..., None])

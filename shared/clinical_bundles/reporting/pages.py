@@ -64,7 +64,7 @@ def headline(scores: Any, metrics: Mapping[str, float]) -> str:
     lines = [
         f"  {name} {value}" + f", 95% interval {span}" * bool(span) + f", constant answer {constant}" * bool(constant)
         for name, value, span, constant in score_table(metrics)[1:]
-        if name.removeprefix("seen_") in scores.headline
+        if name.removeprefix("seen_") in (*scores.headline, *getattr(scores, "shortcuts", ()))
     ]
     return "\n".join([f"{metrics['cases']} cases of {metrics['patients']} patients", *lines])
 

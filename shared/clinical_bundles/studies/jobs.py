@@ -19,6 +19,17 @@ from ..errors import InputError
 from ..io import read_results, write_table
 from ..metrics import Rows
 
+# The cohort that this process read last, by how it was read. Most of a study's runs share it.
+READ: dict[str, CheckedCohort] = {}
+
+
+def cohort_of(recipe: Recipe) -> CheckedCohort:
+    key = digest([recipe.paths["manifest"], recipe.built_from("cohort", "preprocessing")])
+    if key not in READ:
+        READ.clear()
+        READ[key] = CheckedCohort.read(recipe, recipe.paths["manifest"])
+    return READ[key]
+
 
 def label(variant: str) -> str:
     return "+".join(Path(name).stem for name in variant.split("+"))
@@ -59,7 +70,7 @@ class Job:
         # Another machine that shares the folder may have the run, or may have finished it by now.
         with suppress(RunBusy):
             if not self.finished():
-                train(self.recipe(), quiet=True)
+                train(recipe := self.recipe(), quiet=True, cohort=cohort_of(recipe))
         gc.collect()  # Engines and their handlers refer to each other, and would keep each run's tensors.
 
     def test_rows(self, cohort: CheckedCohort) -> Rows:

@@ -17,7 +17,7 @@ from ..io import new_folder, write_json, write_table
 from ..metrics import Rows
 from .baselines import MissingFacts
 from .comparison import VariantResult
-from .jobs import Job, label, train_all
+from .jobs import READ, Job, cohort_of, label, train_all
 from .page import write_study
 
 MOST_JOBS = 4
@@ -53,7 +53,8 @@ def run_study(
         titles[joined] = name
     if len(set(map(label, recipes))) < len(recipes):
         raise InputError("two variants have the same file name; rename one")
-    cohort = CheckedCohort.read(base, manifest)
+    READ.clear()
+    cohort = cohort_of(base)
     folds = list(dict.fromkeys(only_folds or base["splits"].fold_numbers(cohort.cases)))
     grid = {
         name: [
@@ -85,8 +86,7 @@ def run_study(
     for name, own in grid.items():
         recipe, runs = recipes.get(name, base), dict[int, list[Rows]]()
         # A baseline is fitted here, on the cases as its own recipe reads them.
-        reads_alike = recipe.built_from("cohort", "preprocessing") == base.built_from("cohort", "preprocessing")
-        cases = cohort if reads_alike or not recipe.config.get("baseline") else CheckedCohort.read(recipe, manifest)
+        cases = cohort_of(recipe) if recipe.config.get("baseline") else cohort
         try:
             for job in own:
                 runs.setdefault(job.seed, []).append(job.test_rows(cases))
@@ -123,7 +123,7 @@ def _choose(inner: list[Job], recipe: Recipe, cohort: CheckedCohort, folder: Pat
 def _claim(folder: Path, cohort: CheckedCohort) -> None:
     """Runs that are compared must be of the same cases, split in the same way."""
     sides = sorted((case.id, case.rows[0].text("fold"), case.rows[0].text("split").lower()) for case in cohort.cases)
-    record, wanted = folder / "study.json", {"format_version": 1, "cases": digest([cohort.fingerprint(), sides])}
+    record, wanted = folder / "study.json", {"format_version": 1, "cases": digest([cohort.fingerprint, sides])}
     if not record.exists():
         write_json(new_folder(folder) / record.name, wanted)
     elif json.loads(record.read_text()) != wanted:

@@ -1,7 +1,8 @@
 """Preprocessing of single cases, and augmentation of whole batches."""
 
-from .augment import RandomView
-from .crops import CropCT, CropNodule, CropRegions, grid_mm
+from .augment import RandomCrop, RandomView
+from .crops import CropCT, CropNodule, grid_mm
+from .histories import CropRegions, LoadFeatures, LoadPictures
 from .outputs import Ratings, Risk
 from .phases import CropPhases, Grades, Symmetries
 from .registration import find_shift
@@ -14,7 +15,10 @@ __all__ = [
     "CropRegions",
     "EncodeTexts",
     "Grades",
+    "LoadFeatures",
+    "LoadPictures",
     "LoadViews",
+    "RandomCrop",
     "RandomPicture",
     "RandomView",
     "Ratings",

@@ -95,15 +95,6 @@ class CropCT:
         return crop
 
 
-class CropRegions(CropCT):
-    """A scan history as ``image (regions, z, y, x)``, ``age_months (regions,)`` and ``valid (regions,)``."""
-
-    def __call__(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
-        image = np.stack(for_each(inputs["regions"], self.crop))
-        ages = np.array(inputs["age_months"], np.float32)
-        return {"image": image, "age_months": ages, "valid": np.ones(len(image), bool)}
-
-
 class CropNodule(CropCT):
     """A nodule as ``image (z, y, x)`` and its ``zoom``.
 

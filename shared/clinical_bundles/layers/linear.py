@@ -1,0 +1,70 @@
+"""A linear layer for decoding on a CPU, where the same weights meet a few rows at a time."""
+
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, nn
+
+# Packed weights cannot be copied or pickled, so they are kept apart from their layers.
+_PACKED: WeakKeyDictionary[nn.Module, tuple[Any, Callable[[Tensor], Tensor]]] = WeakKeyDictionary()
+
+
+class PackedLinear(nn.Linear):
+    """``nn.Linear``, which for prediction on a CPU lays its weights out for oneDNN once, not at every call.
+
+    Args:
+        int8: also round the weights of each output, and each row of the input, to 8 bits. Rows do not
+            affect each other. Training and CUDA ignore it.
+    """
+
+    def __init__(self, before: int, after: int, *, int8: bool = False) -> None:
+        super().__init__(before, after)
+        self.int8 = int8
+
+    def train(self, mode: bool = True) -> Any:
+        if mode:
+            _PACKED.pop(self, None)
+        return super().train(mode)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if (
+            self.training
+            or torch.is_grad_enabled()
+            or not rows.is_cpu
+            or rows.dtype != torch.float32
+            or not _has_onednn()
+        ):
+            return super().forward(rows)
+        weight = self.weight
+        made_from = (weight.data_ptr(), weight._version, self.int8)
+        if (packed := _PACKED.get(self)) is None or packed[0] != made_from:
+            packed = _PACKED[self] = made_from, (_in_int8 if self.int8 else _in_float32)(weight, self.bias)
+        return packed[1](rows)
+
+
+def _has_onednn() -> bool:
+    return torch.backends.mkldnn.is_available()
+
+
+def _in_float32(weight: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
+    packed, linear = torch.ops.mkldnn._reorder_linear_weight(weight, 40), torch.ops.mkldnn._linear_pointwise.default
+    return lambda rows: linear(rows, packed, bias, "none", [], "")
+
+
+def _in_int8(weight: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
+    # Without VNNI instructions, products are added in 16 bits, which weights of 8 bits would overflow.
+    found = torch.cpu.get_capabilities()
+    scales = weight.abs().amax(1).clamp(min=1e-12) / (127 if found.get("avx512_vnni") or found.get("avx_vnni") else 63)
+    packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round().to(torch.int8), [40, weight.shape[1]])
+    zeros, linear = torch.zeros_like(scales, dtype=torch.long), torch.ops.onednn.qlinear_pointwise.default
+    middle = torch.tensor(128.5)
+
+    def apply(rows: Tensor) -> Tensor:
+        step = rows.abs().amax(-1, keepdim=True).clamp_(min=1e-12).div_(127)
+        rounded = torch.addcdiv(middle, rows, step).to(torch.uint8)
+        products = linear(rounded, 1.0, 128, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], "")
+        return torch.addcmul(bias, products, step, out=products)
+
+    return apply

@@ -1,0 +1,57 @@
+"""What the networks that read a patient's scans share."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..layers.scans import scans_since
+
+
+class HistoryNetwork(nn.Module):
+    """One logit for cancer from all regions in all scans. A subclass gives ``forward_features`` and a ``head``.
+
+    Args:
+        encoder: gives ``(regions, tokens, width)`` for ``(regions, ...)``.
+        latest_scans: read only so many of a patient's scans; None for all.
+        blind_to: for controls. Without "images" every region is blank; without "dates" scans are a year apart.
+
+    Shape:
+        - image: ``(batch, regions, ...)``.
+        - age_months: ``(batch, regions)``, time before the latest scan. Regions of one scan share it.
+        - valid: ``(batch, regions)``, False for padding.
+        - output: ``(batch,)``.
+    """
+
+    head: nn.Module
+
+    def __init__(self, encoder: nn.Module, latest_scans: int | None, blind_to: Sequence[str]) -> None:
+        super().__init__()
+        if set(blind_to) - {"images", "dates"}:
+            raise InputError(f"blind_to is {blind_to!r}; wanted a list of images, dates or both")
+        self.encoder, self.latest_scans, self.blind_to = encoder, latest_scans, blind_to
+
+    def forward(self, image: Tensor, age_months: Tensor, valid: Tensor, clinical: Tensor | None = None) -> Tensor:
+        features = self.forward_features(*self.encode(image, age_months, valid), clinical)
+        with torch.autocast(features.device.type, enabled=False):
+            return self.head(features.float())[:, 0]
+
+    def forward_features(self, tokens: Tensor, age_months: Tensor, valid: Tensor, clinical: Tensor | None) -> Tensor:
+        raise NotImplementedError
+
+    def encode(self, image: Tensor, age_months: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Tokens ``(batch, regions, tokens, width)``, with the ages and the regions that the network may know."""
+        if self.latest_scans is not None:
+            valid = valid & (scans_since(age_months, valid) < self.latest_scans)
+        if "images" in self.blind_to:
+            image = torch.zeros_like(image)
+        if "dates" in self.blind_to:
+            age_months = 12 * scans_since(age_months, valid)
+        # In training, padding stays out of the encoder, where it would move the batch statistics.
+        if self.training and not valid.all():
+            encoded = self.encoder(image[valid]).float()
+            tokens = encoded.new_zeros(*valid.shape, *encoded.shape[1:]).index_put((valid,), encoded)
+        else:
+            tokens = self.encoder(image.flatten(0, 1)).float().unflatten(0, valid.shape) * valid[..., None, None]
+        return tokens, age_months.masked_fill(~valid, 0), valid

@@ -1,0 +1,59 @@
+"""A patient's regions as ``image (regions, ...)``, ``age_months (regions,)`` and ``valid (regions,)``."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..data import RowFaults
+from ..data.histories import MAX_REGIONS
+from ..errors import InputError
+from ..io import read_features, read_picture
+from .crops import CropCT, for_each
+
+
+def _history(inputs: dict[str, Any], regions: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """``regions`` has a stack for each of the inputs' regions."""
+    ages = np.repeat(np.array(inputs["age_months"], np.float32), list(map(len, regions)))
+    arrays = {"image": np.concatenate(regions), "age_months": ages, "valid": np.ones(len(ages), bool)}
+    return arrays | ({"clinical_text": np.array(json.dumps(inputs["clinical"]))} if "clinical" in inputs else {})
+
+
+class CropRegions(CropCT):
+    """Each region is a crop ``(z, y, x)`` of a CT."""
+
+    def __call__(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
+        return _history(inputs, [crop[None] for crop in for_each(inputs["regions"], self.crop)])
+
+
+class LoadPictures:
+    """Each region is a whole picture ``(3, side, side)``."""
+
+    cached = False  # They are read as fast as the cache would be.
+
+    def __init__(self, *, side: int) -> None:
+        self.side = side
+
+    def __call__(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
+        return _history(inputs, for_each(inputs["regions"], lambda each: read_picture(each.path, self.side)[None]))
+
+
+class LoadFeatures:
+    """Each region is a vector. A file may hold several, for the regions of one scan."""
+
+    cached = False
+
+    def __call__(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
+        sources, values = inputs["regions"], inputs["values"]
+        files = for_each(sources, lambda each: read_features(each.path))
+        wanted = f"the other features have {values}. Features of different extractors cannot be mixed"
+        if faults := [
+            (source.row, f"{source.path} has {own.shape[1]} values a region, and {wanted}")
+            for source, own in zip(sources, files, strict=True)
+            if own.shape[1] != values
+        ]:
+            raise RowFaults(faults)
+        if (count := sum(map(len, files))) > MAX_REGIONS:
+            raise InputError(f"the patient has {count:,} regions, past the limit of {MAX_REGIONS:,}")
+        return _history(inputs, files)
