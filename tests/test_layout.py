@@ -5,6 +5,7 @@ from commands import ROOT
 LEVELS = [
     {"cli", "__init__"},
     {"deploy", "studies"},
+    {"regions"},
     {"engine", "reporting", "datasets"},
     {"networks", "data", "transforms", "losses", "metrics"},
     {"layers", "io"},

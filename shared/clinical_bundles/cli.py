@@ -98,6 +98,60 @@ def study(
     )
 
 
+@SetParseFn(str, "manifest", "destination", "detector", "results", "regions", "device")
+def detect(
+    manifest: str,
+    destination: str,
+    detector: str = "",
+    results: str = "",
+    regions: str = "5",
+    as_in_paper: bool = False,
+    device: str = "auto",
+) -> None:
+    """Give whole scans their most confident nodule candidates, as DESTINATION/manifest.csv for tavit.
+
+    Args:
+        manifest: one row a scan, with patient_id, date and image. Other columns are kept.
+        detector: the folder of the MONAI zoo's lung_nodule_ct_detection bundle, with its weights.
+        results: or a result file that it has written, or a folder of them.
+        regions: how many to keep of each scan.
+        as_in_paper: for a detector that was trained on 1 mm voxels, masked lungs and -1200 to 600 HU.
+    """
+    from . import regions as steps
+
+    paths: dict[str, Any] = {name: Path(text) for name, text in (("detector", detector), ("results", results)) if text}
+    count = max(_numbers("regions", regions), default=0)
+    steps.detect(
+        Path(manifest), Path(destination), regions=count, as_in_paper=_flag(as_in_paper), device=device, **paths
+    )
+
+
+@SetParseFn(str)
+def follow(manifest: str, destination: str) -> None:
+    """Carry each marked region to the patient's rows without coordinates, with a picture of each match."""
+    from . import regions
+
+    regions.follow(Path(manifest), Path(destination))
+
+
+@SetParseFn(str, "manifest", "destination", "extractor", "device")
+def extract(
+    manifest: str, destination: str, extractor: str = "nodule_rating", as_in_paper: bool = False, device: str = "auto"
+) -> None:
+    """Write each region's frozen features, from nodule_rating, one of its runs, or a detector's folder."""
+    from . import regions
+
+    regions.extract(
+        Path(manifest), Path(destination), extractor=extractor, as_in_paper=_flag(as_in_paper), device=device
+    )
+
+
+def _flag(value: object) -> bool:
+    if str(value).lower() not in ("true", "false"):
+        raise InputError(f"{value!r} follows an option that is on or off; wanted nothing, true or false")
+    return str(value).lower() == "true"
+
+
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
@@ -142,7 +196,7 @@ def main() -> None:
         fire.Fire(
             {
                 command.__name__.replace("_", "-"): command
-                for command in (init, prepare, check, study, export, serve, install_label)
+                for command in (init, prepare, detect, follow, extract, check, study, export, serve, install_label)
             },
             name="clinical-bundles",
         )

@@ -9,6 +9,7 @@ from .lidc import lidc, luna16
 from .liver import hcc_tace_seg, lld_mmri
 from .liver_phantom import simulate_liver
 from .mimic_cxr import mimic_cxr
+from .nlst import luna25, nlst, nlstx
 from .rated_nodules import simulate_nodules
 from .tumor_cifar import tumor_cifar
 
@@ -19,7 +20,10 @@ IMPORTERS: dict[str, Callable[..., None]] = {
     "lld-mmri": lld_mmri,
     "lidc": lidc,
     "luna16": luna16,
+    "luna25": luna25,
     "mimic-cxr": mimic_cxr,
+    "nlst": nlst,
+    "nlstx": nlstx,
     "lidc-growth": lidc_growth,
     "tumor-cifar": tumor_cifar,
 }

@@ -1,13 +1,12 @@
 """What every importer shares: paths relative to the new manifest, and an account of what was left out."""
 
-import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from ..data import DESCRIPTION
 from ..errors import InputError
-from ..io import read_table, write_table
+from ..io import read_table, relative_to, write_table
 
 
 class Imported:
@@ -18,10 +17,7 @@ class Imported:
 
     def add(self, row: dict[str, Any]) -> None:
         cells = {
-            name: Path(os.path.relpath(value.resolve(), self.folder.resolve())).as_posix()
-            if isinstance(value, Path)
-            else value
-            for name, value in row.items()
+            name: relative_to(value, self.folder) if isinstance(value, Path) else value for name, value in row.items()
         }
         self.rows.append(cells | {DESCRIPTION: self.description})
 

@@ -1,16 +1,13 @@
 """LIDC-IDRI and LUNA16 as nodule_rating manifests. The scans stay where they are."""
 
-import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pydicom
-from pydicom.misc import is_dicom
 from tqdm import tqdm
 
 from ..errors import InputError
 from ..io import open_volume, read_table
+from .archive import ct_series
 from .imported import Imported, find_file, read_columns
 from .lidc_xml import mean_ratings, nearest_by_reader, read_readings, xml_by_series
 
@@ -63,7 +60,7 @@ def lidc(source: Path, folder: Path, *, xml: str | None = None, min_readers: int
     """DICOM series with their readers' XML. A nodule is kept if ``min_readers`` outlined it."""
     imported, readers = (Imported(folder, "LIDC-IDRI nodules, rated by its radiologists"), _readers_xml(source, xml))
     counts: dict[str, int] = {}
-    for scan, uid, patient in tqdm(list(_ct_series(source)), "Scans", leave=False, disable=None):
+    for scan, uid, patient, *_ in tqdm(list(ct_series(source)), "Scans", leave=False, disable=None):
         if uid not in readers:
             imported.leave_out(uid, "a scan without XML")
             continue
@@ -86,19 +83,3 @@ def lidc(source: Path, folder: Path, *, xml: str | None = None, min_readers: int
             place = {"id": name, "patient_id": patient, "image": scan, "series_uid": uid}
             imported.add(place | dict(zip("xyz", center, strict=True)) | mean_ratings(same) | size)
     imported.write()
-
-
-def _ct_series(source: Path) -> Iterator[tuple[Path, str, str]]:
-    """The archive keeps one series a folder, so one header a folder is read."""
-    for folder, _, names in sorted(os.walk(source)):
-        first = next(filter(is_dicom, (Path(folder, name) for name in sorted(names))), None)
-        if first is not None:
-            header = pydicom.dcmread(
-                first, stop_before_pixels=True, specific_tags=["Modality", "SeriesInstanceUID", "PatientID"]
-            )
-            if header.get("Modality") == "CT":
-                yield (
-                    Path(folder),
-                    str(header.SeriesInstanceUID),
-                    str(header.get("PatientID") or header.SeriesInstanceUID),
-                )

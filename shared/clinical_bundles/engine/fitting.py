@@ -17,6 +17,7 @@ from ..metrics import Rows, columns_for
 from .model import Model, with_truth
 from .recipe import Recipe
 from .run_folder import RunFolder, load_tensors, save_tensors
+from .tracking import watchers
 
 # A checkpoint is written after an epoch unless that would take more than this share of the time.
 CHECKPOINT_SHARE = 0.05
@@ -67,6 +68,9 @@ class Fitting:
         trainer.add_event_handler(Events.EPOCH_STARTED, lambda: reseed(self.recipe["seed"], state.epoch))
         trainer.add_event_handler(IterationEvents.LOSS_COMPLETED, self._note_loss)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._end_epoch)
+        if ranks.is_writer():
+            for watcher in watchers(self.recipe.tracking, self.recipe.get("tensorboard"), self.run.root):
+                watcher.attach(trainer)
         steps = state.max_epochs * state.epoch_length
         with tqdm(desc="Training", total=steps, initial=state.iteration, disable=quiet, mininterval=1) as bar:
             trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: bar.update())
@@ -115,6 +119,7 @@ class Fitting:
                 copies = {name: value.detach().to("cpu", copy=True) for name, value in weights.items()}
                 self.best = {"merit": merit, "epoch": state.epoch, "weights": copies}
         self.history.append(entry)
+        state.metrics = {name: value for name, value in entry.items() if name != "epoch"}
         if ranks.is_writer() and (started := time.monotonic()) >= self._next_checkpoint:
             saved = {name: part.state_dict() for name, part in self.stateful.items()}
             save_tensors(self.run.checkpoint, saved | {"history": self.history, "best": self.best})

@@ -27,6 +27,7 @@ INFERENCE = (
     "network_def",
     "postprocessing",
     "evaluator",
+    "save_execute_config",
 )
 # For each saved config: its workflow, the function behind that, and the ids that the function reads.
 WORKFLOWS = {
@@ -42,8 +43,8 @@ WORKFLOWS = {
 class Recipe:
     """A merged config, with the bundle's metadata under ``_meta_``. ``recipe[id]`` builds a part, once."""
 
-    def __init__(self, config: Mapping[str, Any], root: Path) -> None:
-        self.root = root.absolute()
+    def __init__(self, config: Mapping[str, Any], root: Path, tracking: dict[str, Any] | None = None) -> None:
+        self.root, self.tracking = root.absolute(), tracking or {}
         self.paths = {
             name: self.root if config[name] == "@bundle_root" else Path(str(config[name])).expanduser()
             for name in PATHS
@@ -87,7 +88,7 @@ class Recipe:
         return cls(adapted(config, root, named_in(overlays, settings)), root)
 
     def changed(self, **settings: Any) -> "Recipe":
-        return Recipe({**self.config, **self.paths, META: self.meta, **settings}, self.root)
+        return Recipe({**self.config, **self.paths, META: self.meta, **settings}, self.root, self.tracking)
 
     def __getitem__(self, name: str) -> Any:
         return self._parser.get_parsed_content(name)
@@ -97,7 +98,10 @@ class Recipe:
 
     def settings(self) -> dict[str, Any]:
         """All that decides a run's result, apart from the cohort."""
-        return self.config | {"device_name": None, "initial_weights": "initial_weights" in self.paths}
+        deciding = {
+            name: value for name, value in self.config.items() if name not in ("tensorboard", "save_execute_config")
+        }
+        return deciding | {"device_name": None, "initial_weights": "initial_weights" in self.paths}
 
     def built_from(self, *ids: str) -> dict[str, Any]:
         """The part of the config that these ids need."""

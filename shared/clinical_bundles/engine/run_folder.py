@@ -136,10 +136,12 @@ class RunFolder:
                 f"  python -m monai.bundle run training --config_file {self.root}/configs/train.json --manifest F"
             )
 
-    def load_weights(self, network: torch.nn.Module) -> None:
+    def load_weights(self, network: torch.nn.Module, *, inside: str | None = None) -> None:
+        """``inside`` is the key under which a checkpoint of MONAI's may hold the weights."""
+        weights = load_tensors(self.weights)
         try:
-            network.load_state_dict(load_tensors(self.weights), strict=True)
-        except (RuntimeError, TypeError) as error:
+            network.load_state_dict(weights.get(inside, weights), strict=True)
+        except (RuntimeError, TypeError, AttributeError) as error:
             detail = " ".join(str(error).split())[:300]
             raise InputError(f"{self.weights} does not fit the configured network: {detail}") from None
 

@@ -17,6 +17,7 @@ from .overrides import checked
 from .predictor import Predictor
 from .pretraining import pretrain
 from .recipe import PATHS, Recipe
+from .tracking import take_tracking
 from .training import train
 
 
@@ -78,18 +79,21 @@ def _running_recipe(*, training: bool = False) -> Recipe:
             f"{workflow.init_id} would be ignored. Put quotes around a path with spaces, "
             "and give several configs as --config_file \"['a.json','b.json']\""
         )
-    given: set[str] = set()
+    given, tracking = set[str](), {}
     if command := dict(_callers()).get("monai.bundle.scripts.run"):
         if not command["config_file"]:
             raise InputError("name the config with --config_file")
         first, *overlays = ensure_tuple(command["config_file"])
         base = ConfigParser.load_config_file(first)
         given = named_in(overlays, command["override"])
+        if command["tracking"] and not training:
+            raise InputError("--tracking follows a training; an evaluation's scores are in its metrics.json")
+        tracking = take_tracking(config, command["tracking"], base) if command["tracking"] else {}
         config = checked(config, base) | _paths_as_typed(command["override"])
     if training:
         simulated = not config.get("manifest") and not config.get("initial_weights")
         config = adapted(config, Path(bundle_root()), given, simulated=simulated)
-    return Recipe(config, Path(bundle_root()))
+    return Recipe(config, Path(bundle_root()), tracking)
 
 
 def _paths_as_typed(overrides: dict[str, Any]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from .markups import read_markups
 from .open import dicom_files, image_files, open_phases, open_volume, signature
 from .pictures import read_picture
 from .radiograph import read_radiograph
-from .tables import Table, read_results, read_table, write_table
+from .tables import Table, read_results, read_table, relative_to, write_table
 from .volume import Volume
 from .writers import write_nifti
 
@@ -25,6 +25,7 @@ __all__ = [
     "read_radiograph",
     "read_results",
     "read_table",
+    "relative_to",
     "signature",
     "write_json",
     "write_nifti",

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -49,8 +50,8 @@ class Table:
         return cls([name for name in wanted if any(name in row for row in rows.values())], rows)
 
 
-def read_table(path: Path, wanted: Collection[str]) -> Table:
-    """Read the ``wanted`` columns, whatever the header's case, spacing and place in the file."""
+def read_table(path: Path, wanted: Collection[str], *, others: bool = False) -> Table:
+    """Read the ``wanted`` columns, whatever the header's case, spacing and place; with ``others``, the rest too."""
     with naming(path):
         if not path.is_file():
             raise InputError("the file does not exist" if not path.exists() else "it is a folder; wanted a table")
@@ -66,6 +67,8 @@ def read_table(path: Path, wanted: Collection[str]) -> Table:
             raise InputError("it is empty")
         at = _header(grid, wanted)[1]
         names = _match(grid[at], wanted)
+        if others:
+            names = _match(grid[at], [*filter(_key, map(_text, grid[at])), *wanted])
     body = {number: cells for number, cells in enumerate(grid[at + 1 :], at + 2) if any(map(str.strip, cells))}
     rows = {
         number: {name: _unescaped(_text(cells[i])) if i < len(cells) else "" for i, name in names.items()}
@@ -152,6 +155,11 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     writer.writeheader()
     writer.writerows({name: cell(value) for name, value in row.items()} for row in rows)
     write_text(path, buffer.getvalue())
+
+
+def relative_to(path: Path, folder: Path) -> str:
+    """A path as a manifest in ``folder`` names it."""
+    return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
 
 
 def read_results(path: Path) -> list[dict[str, str]]:

@@ -73,12 +73,14 @@ class Volume:
 
     def contains(self, points_lps_mm: ArrayLike) -> np.ndarray:
         """Whether each of ``(n, 3)`` points is in a voxel of the scan."""
-        return self._inside(self._to_indices(points_lps_mm))
+        return self._inside(self.to_indices(points_lps_mm))
+
+    def corners_lps_mm(self) -> np.ndarray:
+        return self.to_world(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(self.shape) - 1))
 
     def extent(self) -> str:
         """The scan's bounding box in words, for messages."""
-        corners = np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(self.shape) - 1)
-        world = self.to_world(corners).T
+        world = self.corners_lps_mm().T
         spans = (f"{name} {at.min():.0f} to {at.max():.0f}" for name, at in zip("xyz", world, strict=True))
         return f"{', '.join(spans)} mm (LPS)"
 
@@ -88,7 +90,7 @@ class Volume:
         The edge is repeated beyond the scan, but points that all miss it are refused.
         Voxels below ``floor`` are raised to it before the interpolation.
         """
-        at = self._to_indices(points_lps_mm)
+        at = self.to_indices(points_lps_mm)
         if not len(at):
             return np.empty(0, np.float32)
         if not self._inside(at).any():
@@ -115,7 +117,8 @@ class Volume:
         whole = np.arange(len(self.origins_lps_mm))
         return np.stack([np.interp(slices, whole, axis) for axis in self.origins_lps_mm.T], axis=1)
 
-    def _to_indices(self, points_lps_mm: ArrayLike) -> np.ndarray:
+    def to_indices(self, points_lps_mm: ArrayLike) -> np.ndarray:
+        """Fractional slice, row and column indices of ``(n, 3)`` points."""
         points = np.asarray(points_lps_mm, float)
         if points.ndim != 2 or points.shape[1] != 3 or not np.isfinite(points).all():
             raise InputError(f"points_lps_mm has shape {points.shape}; wanted (n, 3) finite numbers")

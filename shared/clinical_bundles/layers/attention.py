@@ -44,15 +44,26 @@ class TimeAwareAttention(SelfAttention):
         axis: what the TEM weighs. "query" flattens the attention of old tokens, as in the paper's equation;
             "key" lowers the attention paid to old tokens; "pairwise" uses the time between two tokens.
         emphasis: makes the weighting module from the number of heads.
+        focus: above 0, the keys' weights start as the queries', both multiplied by it. Each token then starts by
+            attending to its like, and the TEM has something to flatten. On nearly even attention it has no effect,
+            and so no gradient.
     """
 
     def __init__(
-        self, width: int, heads: int, *, axis: str = "query", emphasis: Callable[[int], nn.Module] = TemporalEmphasis
+        self,
+        width: int,
+        heads: int,
+        *,
+        axis: str = "query",
+        emphasis: Callable[[int], nn.Module] = TemporalEmphasis,
+        focus: float = 0.0,
     ) -> None:
         super().__init__(width, heads)
         if axis not in AXES:
             raise InputError(f"the TEM axis is {axis!r}. {suggestion(str(axis), AXES)}")
         self.axis, self.emphasis = axis, emphasis(heads)
+        if focus:
+            self.qkv.weight.data[: 2 * width] = focus * self.qkv.weight.data[:width].repeat(2, 1)
 
     def mix(self, query: Tensor, key: Tensor, value: Tensor, age_months: Tensor | None, valid: Tensor | None) -> Tensor:
         if age_months is None:

@@ -12,6 +12,7 @@ from .phase_fusion import Grader, PhaseFusion, PhaseGate
 from .region_encoders import CropEncoder, FeatureEncoder, PatchEncoder, PictureEncoder
 from .report_encoders import DenseNetEncoder, HistoryEncoder, ImageEncoder
 from .report_generator import ReportGenerator
+from .sampling import Sampling
 from .tag_heads import PooledTagHead, ViewTagHead
 from .time_distance_vit import TimeDistanceViT
 
@@ -40,6 +41,7 @@ __all__ = [
     "ResNet3D",
     "SEDenseNet3D",
     "SEResNet3D",
+    "Sampling",
     "SingleScanNetwork",
     "TimeDistanceViT",
     "ViewTagHead",

@@ -70,8 +70,13 @@ class BeamSearch:
     def _allowed(self, steps: Tensor, texts: Tensor, length: int) -> Tensor:
         if length < self.min_tokens:
             steps[:, END] = -torch.inf
-        if length >= self.no_repeat:
-            runs = texts[:, 1:].unfold(1, self.no_repeat, 1)
-            rows, at = (runs[..., :-1] == texts[:, None, 1 - self.no_repeat :]).all(-1).nonzero(as_tuple=True)
-            steps[rows, runs[rows, at, -1]] = -torch.inf
-        return steps
+        return without_repeats(steps, texts, self.no_repeat)
+
+
+def without_repeats(steps: Tensor, texts: Tensor, size: int) -> Tensor:
+    """Rule out, in place, each token that would end a run of ``size`` which its text already has."""
+    if texts.shape[1] > size:
+        runs = texts[:, 1:].unfold(1, size, 1)
+        rows, at = (runs[..., :-1] == texts[:, None, 1 - size :]).all(-1).nonzero(as_tuple=True)
+        steps[rows, runs[rows, at, -1]] = -torch.inf
+    return steps

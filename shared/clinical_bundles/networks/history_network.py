@@ -48,6 +48,9 @@ class HistoryNetwork(nn.Module):
             image = torch.zeros_like(image)
         if "dates" in self.blind_to:
             age_months = 12 * scans_since(age_months, valid)
+        if getattr(self.encoder, "wants_first_scan", False):
+            oldest = age_months.masked_fill(~valid, -1).argmax(1)
+            image = torch.cat([image, image[torch.arange(len(image)), oldest][:, None].expand_as(image)], 2)
         # In training, padding stays out of the encoder, where it would move the batch statistics.
         if self.training and not valid.all():
             encoded = self.encoder(image[valid]).float()

@@ -1,7 +1,6 @@
 """GPT-2 with attention over [context; report], a relational memory and conditional layer norms."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 
 from ..errors import InputError
 from ..layers import ConditionalLayerNorm, PackedLinear
+from .decoder_state import DecoderState
 from .pretrained import from_pretrained
 
 # Our names for the parts of a GPT-2 block.
@@ -22,52 +22,6 @@ GPT2_PARTS = {
     "up": "mlp.c_fc",
     "down": "mlp.c_proj",
 }
-
-
-@dataclass
-class DecoderState:
-    """What decoding carries along. Rows are cases times beams.
-
-    A case has one list of keys and values a layer: its context's, then those of every token that any of its
-    beams has read. Each beam has a mask over that list, so choosing beams copies no keys.
-
-    Args:
-        cache: for each layer ``(2, cases, heads, room, head width)``, filled as far as ``hidden`` reaches.
-        hidden: ``(cases, beams, keys)``, 0 for a key that the beam sees and minus infinity for the others.
-    """
-
-    cache: dict[int, Tensor] = field(default_factory=dict)
-    hidden: Tensor | None = None
-    memory: Tensor | None = None
-    length: int = 0
-
-    def keep(self, rows: Tensor, cases: Tensor | None = None) -> None:
-        """Go on with these rows, and with these cases if some have ended."""
-        self.cache = self.cache if cases is None else {layer: own[:, cases] for layer, own in self.cache.items()}
-        self.memory = None if self.memory is None else self.memory[rows]
-        if self.hidden is not None:
-            self.hidden = self.hidden.flatten(0, 1)[rows].unflatten(0, (self.cache[0].shape[1], -1))
-
-    def admit(self, tokens: Tensor) -> Tensor:
-        """The mask ``(cases, 1, beams * length, keys)`` with which ``(rows, length)`` new tokens attend."""
-        rows, length = tokens.shape
-        before = torch.zeros(rows, 1, 0, device=tokens.device) if self.hidden is None else self.hidden
-        at = torch.arange(before.shape[1] * length, device=tokens.device)
-        own = torch.where((at // length == at[:, None] // length) & (at <= at[:, None]), 0.0, -torch.inf)
-        mask = torch.cat([before.repeat_interleave(length, 1), own.expand(len(before), -1, -1)], 2)
-        self.hidden, self.length = mask[:, length - 1 :: length], self.length + length
-        return mask[:, None]
-
-    def remember(self, layer: int, new: Tensor, count: int) -> Tensor:
-        """Add keys and values to a layer's, which then number ``count``, and give them all."""
-        old, start = self.cache.get(layer, new[:, :, :, :0]), count - new.shape[3]
-        if old.shape[3] < count:
-            # Decoding doubles the room, so that most steps only write their own keys.
-            spare = new.new_empty(*new.shape[:3], 0 if new.requires_grad else count, new.shape[4])
-            self.cache[layer] = torch.cat([old[:, :, :, :start], new, spare], 3)
-        else:
-            old[:, :, :, start:count] = new
-        return self.cache[layer][:, :, :, :count]
 
 
 class _Layer(nn.Module):
@@ -101,9 +55,10 @@ class _Layer(nn.Module):
             projected = projected.new_zeros(len(mask) * mask.shape[2], projected.shape[-1]).index_put(
                 (valid,), projected
             )
-        parts = self.split(projected.view(len(mask), mask.shape[2], -1), 3)
-        key, value = state.remember(number, parts[1:], mask.shape[3])
-        mixed = F.scaled_dot_product_attention(parts[0], key, value, mask).transpose(1, 2).flatten(2).flatten(0, 1)
+        query, new = projected.view(len(mask), mask.shape[2], -1).tensor_split([tokens.shape[1]], 2)
+        key, value = self.split(state.remember(number, new, mask.shape[3]), 2)
+        mixed = F.scaled_dot_product_attention(self.split(query, 1)[0], key, value, mask)
+        mixed = mixed.transpose(1, 2).flatten(2).flatten(0, 1)
         tokens = tokens + F.dropout(self.out(mixed if valid is None else mixed[valid]), self.dropout, self.training)
         inner = F.gelu(self.up(self.norm_2(tokens, memory)), approximate="tanh")
         return tokens + F.dropout(self.down(inner), self.dropout, self.training)
@@ -178,7 +133,7 @@ class MemoryDrivenDecoder(nn.Module):
         if context is None or valid is None:
             return DecoderState()
         layers: list[Any] = list(self.layers)
-        cache = {number: layer.split(layer.context(context), 2) for number, layer in enumerate(layers)}
+        cache = {number: layer.context(context) for number, layer in enumerate(layers)}
         return DecoderState(cache, torch.where(valid, 0.0, -torch.inf)[:, None])
 
     def forward(self, tokens: Tensor, state: DecoderState, valid: Tensor | None = None) -> Tensor:

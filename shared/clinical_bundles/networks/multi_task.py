@@ -113,6 +113,12 @@ class MultiTaskNetwork(nn.Module):
                 total += _turned(member.encoder.attention(view), number, inverse=True)  # type: ignore[union-attr, operator]
         return total / total.sum((1, 2, 3), keepdim=True)
 
+    def features(self, image: Tensor, zoom: Tensor) -> Tensor:
+        """What the heads see, averaged over the flips, for all members side by side; then the zoom's logarithm."""
+        views = self._views(image)
+        found = torch.cat([member.encoder(torch.cat(views)) for member in self.members], 1)  # type: ignore[operator]
+        return torch.cat([found.unflatten(0, (len(views), -1)).mean(0), zoom.log()[:, None]], 1)
+
     def begin_training(self, labels: Sequence[Mapping[str, float]], *, fresh: bool) -> None:
         """Load pretrained encoders, and note which tasks have labels and each class's typical rating."""
         for member in self.members if fresh else ():

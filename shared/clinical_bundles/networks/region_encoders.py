@@ -56,7 +56,12 @@ class CropEncoder(_ViewEncoder):
 
 
 class PictureEncoder(_ViewEncoder):
-    """A small CNN that makes one token of a picture, wherever in it the lesions are."""
+    """A small CNN that makes one token of a picture, wherever in it the lesions are.
+
+    It sees the picture, the patient's first and their ratio, so the pictures must be aligned.
+    """
+
+    wants_first_scan = True
 
     def __init__(
         self,
@@ -69,11 +74,13 @@ class PictureEncoder(_ViewEncoder):
         windows_hu: Sequence[Sequence[float]] = LUNG_WINDOW,
     ) -> None:
         super().__init__(slices, view, windows_hu, view)
-        self.body = convolutions([self.channels, *channels], strides)
+        self.body = convolutions([3 * self.channels, *channels], strides)
         self.head = nn.Sequential(nn.BatchNorm1d(2 * channels[-1]), nn.Linear(2 * channels[-1], width))
 
     def forward(self, pictures: Tensor) -> Tensor:
-        found = self.body(self.shown(pictures)).float()
+        own, first = map(self.shown, pictures.chunk(2, 1))
+        ratio = ((own + 1.1) / (first + 1.1)).log()
+        found = self.body(torch.cat([own, first, 2 * ratio], 1)).float()
         return self.head(torch.cat([found.mean((2, 3)), found.amax((2, 3))], 1))[:, None]
 
 

@@ -121,7 +121,12 @@ def save_picture(
     network: torch.nn.Module,
     trained_on: str,
 ) -> None:
-    with drawing(), atomic_write(path, durable=False) as file:
+    with drawing():
         figure = draw(view, network)
         figure.supxlabel(f"Research use only. Trained on {trained_on}", fontsize=7, color=GREY, wrap=True)
+        save_figure(path, figure)
+
+
+def save_figure(path: Path, figure: Figure) -> None:
+    with atomic_write(path, durable=False) as file:
         file.write(_png(figure))

@@ -17,6 +17,7 @@ from ..io import read_radiograph
 from ..layers.wording import END, REST, tag_names
 from ..metrics import stated_findings
 from .crops import for_each
+from .drafts import best_draft
 
 DRAFT = "unreviewed draft"
 
@@ -100,7 +101,7 @@ class EncodeTexts:
 
 
 class Reports:
-    """The draft report, the tags that pass ``tag_threshold``, and each tag's probability as ``p_<tag>``."""
+    """The best draft, the tags that pass ``tag_threshold``, and each tag's probability as ``p_<tag>``."""
 
     def __init__(self, *, assets: ReportAssets, tag_threshold: float | None) -> None:
         self.assets, self.threshold = assets, 0.5 if tag_threshold is None else tag_threshold
@@ -108,16 +109,19 @@ class Reports:
 
     def __call__(self, output: Mapping[str, Tensor]) -> list[dict[str, Any]]:
         rows = []
-        for words, chances in zip(output["words"].tolist(), output["tag_logits"].sigmoid().tolist(), strict=True):
-            text = self.assets.tokenizers["decoder"].decode(
-                [self.assets["vocabulary"][word] for word in words if word > REST]
-            )
-            report = " ".join(f"{part.strip().capitalize()}." for part in text.split(".") if part.strip())
-            tags = ";".join(
-                tag for tag, chance in zip(self.assets["tags"], chances, strict=True) if chance >= self.threshold
-            )
-            rows.append(dict(zip(self.columns, [report, tags, DRAFT, *chances], strict=True)))
+        for words, chances in zip(output["words"], output["tag_logits"].sigmoid().tolist(), strict=True):
+            tags = [tag for tag, chance in zip(self.assets["tags"], chances, strict=True) if chance >= self.threshold]
+            drafts = torch.atleast_2d(words).tolist()
+            whole = [draft for draft in drafts if END in draft] or drafts
+            report = best_draft(list(map(self._text, whole)), tags, self.assets["tags"])
+            rows.append(dict(zip(self.columns, [report, ";".join(tags), DRAFT, *chances], strict=True)))
         return rows
+
+    def _text(self, words: list[int]) -> str:
+        text = self.assets.tokenizers["decoder"].decode(
+            [self.assets["vocabulary"][word] for word in words if word > REST]
+        )
+        return " ".join(f"{part.strip().capitalize()}." for part in text.split(".") if part.strip())
 
     def uncertainty(self, row: Mapping[str, Any]) -> float:
         return float(np.mean([1 - abs(2 * row[f"p_{tag}"] - 1) for tag in self.assets["tags"]]))

@@ -1,0 +1,7 @@
+"""Steps from whole scans to the regions that tavit reads. Each turns one manifest into another."""
+
+from .detection import detect
+from .extraction import extract
+from .following import carried, follow
+
+__all__ = ["carried", "detect", "extract", "follow"]

@@ -1,0 +1,86 @@
+"""A manifest that a step reads, and the new one that it writes with the user's other columns kept."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..data import Source
+from ..data.manifest import NO_VALUE, Manifest, Row
+from ..data.numbers import decimal_marks, parse_number
+from ..errors import InputError, fault_list
+from ..io import new_folder, read_table, relative_to, write_table
+
+REQUIRED = ("patient_id", "date", "image")
+PLACE = ("x", "y", "z", "markups")
+Cells = dict[str, Any]
+
+
+def point_cells(point_lps_mm: Iterable[float]) -> Cells:
+    return {axis: round(float(value), 3) for axis, value in zip("xyz", point_lps_mm, strict=True)}
+
+
+def is_marked(row: Row) -> bool:
+    return any(map(row.text, PLACE))
+
+
+def whole_scan(row: Row) -> Source:
+    return Source(row.path("image") or Path(), None, row.text("series_uid") or None, row.number)
+
+
+class Step:
+    """Faults in the table stop a step before its work. A scan that fails later keeps its row, with an ``error``."""
+
+    def __init__(self, manifest: Path, folder: Path) -> None:
+        table = read_table(manifest, (*REQUIRED, *PLACE, "series_uid", "error"), others=True)
+        if missing := [name for name in REQUIRED if name not in table.columns]:
+            raise InputError(f"{manifest} has no column {', '.join(missing)}")
+        if not table.rows:
+            raise InputError(f"{manifest} has a header and no rows")
+        self.rows, self.folder = Manifest(table, manifest.parent, "xyz").rows(), folder
+        self._cells = {row.number: self._plain(row) for row in self.rows}
+        self.points = {row.number: row.points(several=True) if is_marked(row) else [] for row in self.rows}
+        if faults := [fault for row in self.rows for fault in row.faults]:
+            raise InputError(f"{manifest} has {fault_list(faults)}")
+        # The new file has decimal points, so numbers with commas get them too.
+        for name in (name for name in table.columns if name not in (*REQUIRED, *PLACE)):
+            texts = {row.text(name) for row in self.rows if row.text(name).lower() not in NO_VALUE}
+            with suppress(InputError):
+                marks = decimal_marks(texts, table.delimiter)
+                numbers = {text: parse_number(text, marks) for text in texts} if "," in "".join(texts) else {}
+                for cells in self._cells.values():
+                    cells[name] = numbers.get(cells[name], cells[name])
+        self._written: list[Cells] = []
+        self._errors: list[str] = []
+
+    def begin(self) -> None:
+        new_folder(self.folder)
+
+    def image_of(self, row: Row) -> str:
+        return self._cells[row.number]["image"]
+
+    def add(self, row: Row, cells: Cells) -> None:
+        """A copy of the row without its place, and with these cells. None drops a column."""
+        joined = self._cells[row.number] | cells
+        self._written.append({name: value for name, value in joined.items() if value is not None})
+
+    def refuse(self, row: Row, error: Exception | str, cells: Cells) -> None:
+        """The empty ``cells`` keep the patient from being scored."""
+        self.add(row, cells | {"error": str(error)})
+        self._errors.append(f"row {row.number}: {error}")
+
+    def finish(self) -> None:
+        write_table(self.folder / "manifest.csv", self._written)
+        print(f"Wrote {len(self._written)} rows: {self.folder / 'manifest.csv'}")
+        if self._errors:
+            raise InputError(
+                f"some rows have an error, and cannot be scored until it is mended; {fault_list(self._errors)}"
+            )
+
+    def _plain(self, row: Row) -> Cells:
+        image, cells = (
+            row.path("image"),
+            {name: text for name, text in row.cells.items() if name not in (*PLACE, "error")},
+        )
+        row.identifier("patient_id")
+        return cells | {"date": str(row.date()), "image": image and relative_to(image, self.folder)}
