@@ -72,7 +72,7 @@ def study(
 
     Args:
         bundle: a bundle's name or folder.
-        manifest: the labelled cohort.
+        manifest: the labelled cohort, or a folder that holds several, each in a folder with a manifest.csv.
         output_dir: where the runs, results.csv, comparisons.csv and report.html go.
         variants: names or overlay files, as a,b or combined as a+b. The first is the reference.
         only_folds: such as 0,1; all folds if not given.
@@ -82,9 +82,9 @@ def study(
         inner_folds: how many folds that has.
         settings: any setting of train.json, for all variants.
     """
-    from .studies import run_study
+    from .studies import run_studies, run_study
 
-    run_study(
+    (run_studies if Path(manifest).is_dir() else run_study)(
         bundle,
         Path(manifest),
         _names(variants) or ["default"],

@@ -7,9 +7,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError, suggestion
+from .chunked_attention import chunked_attention
 from .emphasis import TemporalEmphasis
+from .linear import TrainedLinear
 
 AXES = ("query", "key", "pairwise")
+
+
+def _is_narrow_on_cpu(query: Tensor) -> bool:
+    """Whether ``chunked_attention`` pays: in training, for narrow heads and more than a few tokens."""
+    return query.requires_grad and query.is_cpu and query.shape[3] <= 16 < query.shape[2]
 
 
 class SelfAttention(nn.Module):
@@ -26,14 +33,16 @@ class SelfAttention(nn.Module):
         if width % heads:
             raise InputError(f"width is {width}; wanted a multiple of heads ({heads})")
         self.heads = heads
-        self.qkv = nn.Linear(width, 3 * width, bias=False)
-        self.out = nn.Linear(width, width)
+        self.qkv = TrainedLinear(width, 3 * width, bias=False)
+        self.out = TrainedLinear(width, width)
 
     def forward(self, tokens: Tensor, age_months: Tensor | None = None, valid: Tensor | None = None) -> Tensor:
         query, key, value = self.qkv(tokens).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         return self.out(self.mix(query, key, value, age_months, valid).transpose(1, 2).flatten(2))
 
     def mix(self, query: Tensor, key: Tensor, value: Tensor, age_months: Tensor | None, valid: Tensor | None) -> Tensor:
+        if _is_narrow_on_cpu(query):
+            return chunked_attention(query * query.shape[-1] ** -0.5, key, value, valid, relu=False)
         return F.scaled_dot_product_attention(query, key, value, None if valid is None else valid[:, None, None])
 
 
@@ -75,7 +84,10 @@ class TimeAwareAttention(SelfAttention):
         else:
             # The weight is positive, so it passes through the ReLU and no tokens x tokens matrix is needed.
             weight = (self.emphasis(age_months)[..., None] * scale).to(query.dtype)
-            scores = (query * weight @ key.mT if self.axis == "query" else query @ (key * weight).mT).relu_()
+            query, key = (query * weight, key) if self.axis == "query" else (query, key * weight)
+            if _is_narrow_on_cpu(query):
+                return chunked_attention(query, key, value, valid, relu=True)
+            scores = (query @ key.mT).relu_()
         if valid is not None:
             # No score is below 0 after the ReLU, so a weight of 0 would not hide padding.
             scores = scores + torch.where(valid, 0.0, -torch.inf).to(scores.dtype)[:, None, None]

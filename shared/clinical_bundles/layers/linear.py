@@ -1,4 +1,4 @@
-"""A linear layer for decoding on a CPU, where the same weights meet a few rows at a time."""
+"""Linear layers that use oneDNN on a CPU. PyTorch's own float32 products are less than half as fast on AMD."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,8 +7,31 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
+ON_X86 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 # Packed weights cannot be copied or pickled, so they are kept apart from their layers.
 _PACKED: WeakKeyDictionary[nn.Module, tuple[Any, Callable[[Tensor], Tensor]]] = WeakKeyDictionary()
+
+
+class TrainedLinear(nn.Linear):
+    """``nn.Linear``, which trains through oneDNN where it has many rows."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if self.training and _suits_onednn(rows) and rows.numel() >= 256 * self.in_features:
+            return _Product.apply(rows, self.weight, self.bias)
+        return super().forward(rows)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        return _product(rows, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (rows, weight), flat = ctx.saved_tensors, gradient.flatten(0, -2)
+        of_bias = flat.sum(0) if ctx.needs_input_grad[2] else None
+        return _product(gradient, weight.T, None), flat.T @ rows.flatten(0, -2), of_bias
 
 
 class PackedLinear(nn.Linear):
@@ -29,13 +52,7 @@ class PackedLinear(nn.Linear):
         return super().train(mode)
 
     def forward(self, rows: Tensor) -> Tensor:
-        if (
-            self.training
-            or torch.is_grad_enabled()
-            or not rows.is_cpu
-            or rows.dtype != torch.float32
-            or not _has_onednn()
-        ):
+        if self.training or torch.is_grad_enabled() or not _suits_onednn(rows):
             return super().forward(rows)
         weight = self.weight
         made_from = (weight.data_ptr(), weight._version, self.int8)
@@ -44,13 +61,17 @@ class PackedLinear(nn.Linear):
         return packed[1](rows)
 
 
-def _has_onednn() -> bool:
-    return torch.backends.mkldnn.is_available()
+def _suits_onednn(rows: Tensor) -> bool:
+    return ON_X86 and rows.is_cpu and rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(rows, weight, bias, "none", [], "")
 
 
 def _in_float32(weight: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
-    packed, linear = torch.ops.mkldnn._reorder_linear_weight(weight, 40), torch.ops.mkldnn._linear_pointwise.default
-    return lambda rows: linear(rows, packed, bias, "none", [], "")
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, 40)
+    return lambda rows: _product(rows, packed, bias)
 
 
 def _in_int8(weight: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:

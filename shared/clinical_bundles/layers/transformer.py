@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from .linear import TrainedLinear
+
 
 class Block(nn.Module):
     """Pre-norm attention and MLP, each with a residual. ``context`` goes on to the attention."""
@@ -11,7 +13,7 @@ class Block(nn.Module):
         super().__init__()
         self.norm, self.attention, self.dropout = nn.LayerNorm(width), attention, nn.Dropout(dropout)
         self.mlp = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, mlp_width), nn.GELU(), nn.Linear(mlp_width, width)
+            nn.LayerNorm(width), TrainedLinear(width, mlp_width), nn.GELU(), TrainedLinear(mlp_width, width)
         )
 
     def forward(self, tokens: Tensor, *context: Tensor | None) -> Tensor:

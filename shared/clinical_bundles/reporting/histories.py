@@ -8,7 +8,7 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
-from .evidence import CaseView, Evidence, Panel, case_rows, new_figure
+from .evidence import BLUE, CaseView, Evidence, Panel, case_rows, new_figure
 
 MOST_SHOWN = 6
 
@@ -40,7 +40,13 @@ def _draw_history(row: np.ndarray, view: CaseView) -> None:
     for axes in row:
         axes.set_axis_off()
     for axes, crop, age in zip(row, crops, ages, strict=False):
-        show_ct(axes, crop[len(crop) // 2])
+        if crop.ndim == 1:
+            axes.bar(range(len(crop[:64])), crop[:64], color=BLUE)
+            axes.set_ylim(min(0, crops.min()), max(1e-6, crops.max()))
+        elif crop.dtype == np.uint8:
+            axes.imshow(crop.transpose(1, 2, 0))
+        else:
+            show_ct(axes, crop[len(crop) // 2])
         axes.set_title(f"{age:.1f} months before" if age else "latest", fontsize=8)
 
 
@@ -59,7 +65,8 @@ def cases_over_time(evidence: Evidence) -> Panel:
 
     figure = case_rows(views, draw, width=max(1.5 * shown, 4.5), row_height=1.75)
     caption = f"Cases at even steps from the lowest risk to the highest, with up to {MOST_SHOWN} latest regions."
-    return Panel("Cases over time", caption, figure)
+    features = " Bars are a region's first 64 features." * (views[0].arrays["image"].ndim == 2)
+    return Panel("Cases over time", caption + features, figure)
 
 
 def history_picture(view: CaseView, network: torch.nn.Module) -> Figure:

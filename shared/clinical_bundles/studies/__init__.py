@@ -1,6 +1,7 @@
 """Cross-validation and the comparison of variants."""
 
 from .baselines import TableBaseline
+from .cohorts import run_studies
 from .study import run_study
 
-__all__ = ["TableBaseline", "run_study"]
+__all__ = ["TableBaseline", "run_studies", "run_study"]

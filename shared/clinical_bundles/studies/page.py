@@ -23,11 +23,11 @@ METHOD = (
 
 def write_study(
     folder: Path, recipe: Recipe, results: list[VariantResult], facts: dict[str, str], notes: Sequence[str]
-) -> str:
-    """Write results.csv, comparisons.csv and report.html. Gives the main table as text."""
+) -> tuple[str, list[dict[str, Any]]]:
+    """Write results.csv, comparisons.csv and report.html. Gives the main table as text, and the results' rows."""
     summaries = [result.summary(score) for result in results for score in result.scores]
     tests = paired_tests(results)
-    write_table(folder / "results.csv", [rounded(row) | {"cohort": facts["Cohort"]} for row in summaries])
+    write_table(folder / "results.csv", saved := [rounded(row) | {"cohort": facts["Cohort"]} for row in summaries])
     write_table(folder / "comparisons.csv", [rounded(row) for row in tests])
     found = {row["score"] for row in summaries}
     shown = [
@@ -37,10 +37,12 @@ def write_study(
         panels = [_panel([row for row in summaries if row["score"] == score], tests) for score in shown]
     facts = facts | {"Method": METHOD}
     write_page(folder / "report.html", f"{recipe.meta['name']}: study", recipe.meta, facts, notes, panels)
-    table = panels[0].table if panels else None
-    widths = [max(map(len, column)) for column in zip(*(table or []), strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table or []]
-    return "\n".join([*shown[:1], *lines])
+    return "\n".join([*shown[:1], *(as_text(panel.table or []) for panel in panels[:1])]), saved
+
+
+def as_text(table: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
 
 
 def _panel(rows: list[dict[str, Any]], tests: list[dict[str, Any]]) -> Panel:

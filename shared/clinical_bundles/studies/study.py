@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock
 
 from ..data import describe
 from ..engine import CheckedCohort, Recipe
@@ -35,8 +36,11 @@ def run_study(
     choose_among: Sequence[str] = (),
     inner_folds: int = 5,
     **settings: Any,
-) -> None:
-    """``choose_among`` adds the row "chosen": in each fold, the variant that inner cross-validation prefers."""
+) -> Rows:
+    """Gives the rows of results.csv; none while other processes still train some of the runs.
+
+    ``choose_among`` adds the row "chosen": in each fold, the variant that inner cross-validation prefers.
+    """
     if ours := {"fold", "seed"} & set(settings):
         raise InputError(f"a study sets {ours.pop()} itself; use --only_folds 0,1 and --seeds 0,1")
     if inner_folds < 2:
@@ -72,12 +76,13 @@ def run_study(
     ]
     for job in grid[variants[0]][: len(folds)] + inner[: len(folds) * inner_folds]:
         cohort.split(job.recipe())
-    _claim(folder, cohort)
+    sides = sorted((case.id, case.rows[0].text("fold"), case.rows[0].text("split").lower()) for case in cohort.cases)
+    claim(folder, digest([cohort.fingerprint, sides]))
     waiting = [job for job in [*(job for own in grid.values() for job in own), *inner] if not job.finished()]
     train_all(waiting, jobs or (min(torch.get_num_threads(), MOST_JOBS) if base["device"].type == "cpu" else 1))
     if busy := [job for job in waiting if not job.finished()]:
-        print(f"{len(busy)} runs are training in other processes. Repeat this command when they have ended.")
-        return
+        print(f"{len(busy)} runs are training in other processes. The last one to end writes the tables.")
+        return []
 
     if choose_among:
         chosen = _choose(inner, base, cohort, folder)
@@ -100,8 +105,10 @@ def run_study(
         "Runs": f"folds {', '.join(map(str, folds))}; seeds {', '.join(map(str, seeds))}",
         "Settings": changed or "each variant's own",
     }
-    table = write_study(folder, base, results, facts, notes)
+    table, rows = write_study(folder, base, results, facts, notes)
     print("\n".join([f"Cohort: {facts['Cohort']}", *notes, table, f"Report: {folder / 'report.html'}"]))
+    READ.clear()
+    return rows
 
 
 def _choose(inner: list[Job], recipe: Recipe, cohort: CheckedCohort, folder: Path) -> dict[int, str]:
@@ -120,13 +127,18 @@ def _choose(inner: list[Job], recipe: Recipe, cohort: CheckedCohort, folder: Pat
     return chosen
 
 
-def _claim(folder: Path, cohort: CheckedCohort) -> None:
-    """Runs that are compared must be of the same cases, split in the same way."""
-    sides = sorted((case.id, case.rows[0].text("fold"), case.rows[0].text("split").lower()) for case in cohort.cases)
-    record, wanted = folder / "study.json", {"format_version": 1, "cases": digest([cohort.fingerprint, sides])}
-    if not record.exists():
-        write_json(new_folder(folder) / record.name, wanted)
-    elif json.loads(record.read_text()) != wanted:
+def claim(folder: Path, cases: str) -> None:
+    """Runs that are compared must be of the same cases, split in the same way. Several machines may ask at once."""
+    record, wanted = folder / "study.json", {"format_version": 1, "cases": cases}
+    if (
+        folder.is_file() or any(not path.name.endswith((".lock", ".partial")) for path in folder.glob("*"))
+    ) and not record.exists():
+        new_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        if not record.exists():
+            write_json(record, wanted)
+    if json.loads(record.read_text()) != wanted:
         raise InputError(
             f"the study in {folder} was started on other cases, or with another first variant; "
             "repeat its command, or name a new --output_dir"
