@@ -32,7 +32,7 @@ SMALL = {
     "nodule_rating": {"epochs": 2, "pretrained": "null", "members": 2},
     "hcc_grading": {"epochs": 2, "register": False},
     "cxr_report": {name: "null" if value is None else value for name, value in _offline("cxr_report").items()}
-    | {"epochs": 4, "min_tag_cases": 2, "beams": 2},
+    | {"epochs": 4, "min_tag_cases": 2, "drafts": 3},
 }
 
 

@@ -6,8 +6,10 @@ import torch
 from transformers import GPT2Config, GPT2LMHeadModel
 
 import clinical_bundles
-from clinical_bundles.layers import RelationalMemory
-from clinical_bundles.networks import BeamSearch, MemoryDrivenDecoder
+from clinical_bundles.data.report_assets import target_sentences
+from clinical_bundles.layers import PackedLinear, RelationalMemory
+from clinical_bundles.networks import BeamSearch, MemoryDrivenDecoder, Sampling
+from clinical_bundles.transforms.drafts import best_draft
 from commands import SMALL, absolute_rows, read, train
 
 MEMORY = partial(RelationalMemory, width=16, heads=2)
@@ -68,18 +70,18 @@ class Uncached:
     def keep(self, rows, cases):
         self.texts, self.cases = self.texts[rows], self.cases[rows]
 
-    def __call__(self, tokens, state):
+    def __call__(self, tokens, state, valid=None):
         self.texts = torch.cat([self.texts, tokens], 1)
         starts = [self.decoder.start(self.context[[case]], self.valid[[case]]) for case in self.cases.tolist()]
         return torch.stack(
             [self.decoder(text[None], start)[-1] for text, start in zip(self.texts, starts, strict=True)]
-        )
+        )[slice(None) if valid is None else valid[:, 0]]
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_cached_search_equals_uncached_and_single_case_search_and_never_loops(seed):
     decoder, context, valid = stirred(seed=seed)
-    search = BeamSearch(beams=3, max_tokens=14, min_tokens=5, no_repeat=3)
+    search = BeamSearch(beams=3, max_tokens=30, min_tokens=5, no_repeat=3)
     found = search(decoder, decoder.start(context, valid), 3, "cpu")
     uncached = Uncached(decoder, context, valid)
     assert torch.equal(found, search(uncached, uncached, 3, "cpu"))
@@ -124,3 +126,39 @@ def test_cached_features_give_the_predictions_of_the_whole_network(manifests, tm
     for row in read(run / "eval" / "predictions.csv"):
         assert float(row["p_opacity"]) == pytest.approx(uncached[row["id"]]["p_opacity"], abs=1e-3)
         assert row["fixed_report"] and row["shuffled_report"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_drafts_equal_uncached_ones_and_do_not_depend_on_the_batch(seed):
+    decoder, context, valid = stirred(seed=seed)
+    sampling = Sampling(drafts=6, temperature=1.5, max_tokens=30, no_repeat=3)
+    found = sampling(decoder, decoder.start(context, valid), 3, "cpu")
+    uncached = Uncached(decoder, context, valid)
+    assert torch.equal(found, sampling(uncached, uncached, 3, "cpu"))
+    assert torch.equal(found[2:], sampling(decoder, decoder.start(context[2:], valid[2:]), 1, "cpu"))
+    assert found[:, :, 0].all() and len(found.flatten(0, 1).unique(dim=0)) > 6
+
+
+def test_the_draft_that_agrees_with_the_tags_and_then_with_the_others_is_kept():
+    usual, odd = "The heart is normal. The lungs are clear. No effusion.", "Surgical clips project over the neck."
+    enlarged, known = "The heart is enlarged. The lungs are clear.", ["cardiomegaly", "normal"]
+    drafts = [odd, enlarged, enlarged, enlarged, usual, "The heart is normal. No effusion."]
+    assert best_draft(drafts, ["normal"], known) == usual
+    assert best_draft([usual] * 5 + [enlarged], ["cardiomegaly"], known) == enlarged
+    assert best_draft(drafts, [], ["normal"]) == enlarged
+
+
+def test_int8_stays_near_float32_and_new_weights_are_packed_again():
+    layer, rows = PackedLinear(96, 40).eval(), torch.randn(5, 96) * torch.logspace(-2, 2, 5)[:, None]
+    with torch.no_grad():
+        for layer.int8, tolerance in ((False, 1e-5), (True, 0.05), (True, 0.05)):
+            layer.load_state_dict(torch.nn.Linear(96, 40).state_dict())
+            wanted = torch.nn.functional.linear(rows, layer.weight, layer.bias)
+            assert ((layer(rows) - wanted).abs().amax(1) < tolerance * wanted.abs().amax(1)).all()
+
+
+def test_sentences_broken_by_deidentification_are_not_learned_unless_they_state_a_finding():
+    assert target_sentences("The XXXX are intact. No effusion. XXXX opacities at the base.") == [
+        " no effusion.",
+        " opacities at the base.",
+    ]

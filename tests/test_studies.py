@@ -3,12 +3,13 @@ import json
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from clinical_bundles.engine import CheckedCohort, Recipe
 from clinical_bundles.engine.model import Model
 from clinical_bundles.metrics import RiskScores
 from clinical_bundles.studies.comparison import VariantResult, paired_tests
-from commands import SMALL, cli, flags, read, variants
+from commands import SMALL, cli, flags, read, variants, write
 
 TINY = {
     "nodule_rating": {
@@ -20,7 +21,7 @@ TINY = {
             "intermediate_size": 16,
         }
     },
-    "cxr_report": {"norm_hidden": 8, "context_grid": 2, "beams": 1},
+    "cxr_report": {"norm_hidden": 8, "context_grid": 2},
 }
 
 
@@ -106,6 +107,19 @@ def assert_trains_and_predicts(recipe, cohort):
     assert tuple(model.predict(cohort.cases[:1], cohort.store)[0]) == tuple(recipe["postprocessing"].columns)
 
 
+def own_kind_of_regions(variant, manifest, folder, settings):
+    random, rows = np.random.default_rng(0), []
+    for at, row in enumerate(read(manifest)):
+        if variant == "photographs":
+            Image.fromarray(random.integers(256, size=(32, 32), dtype=np.uint8)).save(folder / f"{at}.png")
+        else:
+            np.save(folder / f"{at}.npy", random.random(20))
+        file = {"picture": f"{at}.png"} if variant == "photographs" else {"features": f"{at}.npy"}
+        rows.append({name: row[name] for name in ("patient_id", "date", "label")} | file)
+    manifest = write(folder / "manifest.csv", rows)
+    return Recipe.of_variant("tavit", variant, manifest=manifest, **settings), manifest
+
+
 @pytest.mark.parametrize(("bundle", "variant"), [(bundle, each) for bundle in SMALL for each in variants(bundle)])
 def test_every_variant_takes_a_training_step_and_predicts(manifests, tmp_path, bundle, variant):
     settings = SMALL[bundle] | (TINY.get(bundle, {}) if variant == "paper" or bundle == "cxr_report" else {})
@@ -113,6 +127,8 @@ def test_every_variant_takes_a_training_step_and_predicts(manifests, tmp_path, b
     if variant == "three_phase_ct":
         recipe["simulated_cohort"](tmp_path, patients=6)
         manifest = tmp_path / "manifest.csv"
+    if variant in ("features", "latest_features", "photographs"):
+        recipe, manifest = own_kind_of_regions(variant, manifest, tmp_path, settings)
     cohort = CheckedCohort.read(recipe, manifest)
     if recipe.config["baseline"]:
         assert len(recipe["baseline"].test_rows(recipe, cohort)) == len(cohort.split(recipe)["test"])
@@ -131,6 +147,5 @@ def test_every_variant_takes_a_training_step_and_predicts(manifests, tmp_path, b
     ],
 )
 def test_the_report_variants_run_at_their_full_sizes(manifests, variant, settings):
-    short = {"epochs": 1, "beams": 1, "min_tokens": 1}
-    recipe = Recipe.of_variant("cxr_report", variant, **settings, **short)
+    recipe = Recipe.of_variant("cxr_report", variant, **settings, epochs=1, drafts=2)
     assert_trains_and_predicts(recipe, CheckedCohort.read(recipe, manifests["cxr_report"]))

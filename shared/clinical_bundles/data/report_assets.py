@@ -11,6 +11,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from ..errors import InputError
 from ..io import write_json, write_text
 from ..layers.wording import REMOVED, runs_of, sentences, tag_names, typicality, without_removed
+from ..locations import from_hub
 from ..metrics import stated_findings
 from .cohort import Case
 
@@ -112,7 +113,7 @@ class ReportAssets:
         from transformers import AutoConfig
 
         name = self._pretrained[part]
-        config = (_from_hub(AutoConfig, name) if name else AutoConfig.for_model(**self._configs[part])).to_dict()
+        config = (from_hub(AutoConfig, name) if name else AutoConfig.for_model(**self._configs[part])).to_dict()
         dropped = ("_name_or_path", "id2label", "label2id", "architectures", "transformers_version")
         return json.loads(json.dumps({key: value for key, value in config.items() if key not in dropped}))
 
@@ -120,7 +121,7 @@ class ReportAssets:
         if name := self._pretrained[part]:
             from transformers import AutoTokenizer
 
-            tokenizer = Tokenizer.from_str(_from_hub(AutoTokenizer, name).backend_tokenizer.to_str())
+            tokenizer = Tokenizer.from_str(from_hub(AutoTokenizer, name).backend_tokenizer.to_str())
             tokenizer.no_padding()
             tokenizer.no_truncation()
             return tokenizer
@@ -161,10 +162,3 @@ def _fixed_reports(cases: Sequence[Case]) -> tuple[str, str]:
     holders = Counter(report for report, _ in {(case.labels["findings"], case.patient_id) for case in cases})
     ranked = [report for _, report in sorted(zip(typicality(reports), reports, strict=True), reverse=True)]
     return ranked[0], next((report for report in ranked if holders[report] > 1), NORMAL_REPORT)
-
-
-def _from_hub(kind: Any, name: str) -> Any:
-    try:
-        return kind.from_pretrained(name)
-    except (OSError, ValueError) as error:
-        raise InputError(f"the pretrained model {name} could not be loaded: {str(error).splitlines()[0]}") from None

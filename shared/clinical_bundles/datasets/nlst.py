@@ -72,8 +72,8 @@ def nlst(source: Path, folder: Path, *, all_scans: bool = False) -> None:
                 "smoking": {"0": "former", "1": "current"}.get(person.get("cigsmok", "").removesuffix(".0")),
                 "pack_years": _number(person.get("pkyr")),
             }
-            day = date(FIRST_YEAR, 1, 2) + timedelta(days=days[year])
-            scan = {"patient_id": name, "date": str(day), "image": own[year][1], "series_uid": own[year][2]}
+            taken = date(FIRST_YEAR, 1, 2) + timedelta(days=days[year])
+            scan = {"patient_id": name, "date": str(taken), "image": own[year][1], "series_uid": own[year][2]}
             imported.add(scan | {"label": int(diagnosed is not None)} | clinical)
     imported.write()
 

@@ -26,7 +26,8 @@ SIDE, FASTER = 32, 3.0
 def draw_growth(version: str, label: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The five times, from 0, and the nodules' size at each."""
     rate, faster = abs(random.normal(1, 0.2)), FASTER**label
-    times = np.r_[0, np.abs(random.normal(*((1.67, 1) if version == "v1" else (5, 3)), 4)).cumsum()]
+    mean, sd = (1.67, 1.0) if version == "v1" else (5.0, 3.0)
+    times = np.r_[0, np.abs(random.normal(mean, sd, 4)).cumsum()]
     if version == "v3":
         times *= np.exp(random.uniform(np.log(5), np.log(45))) / times[-1]
     sooner = {"v1": 1, "v2": faster, "v3": faster**0.5}[version]

@@ -74,13 +74,14 @@ class Served(InferTask):
 
     def __call__(self, request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         image = request["image"]
-        rows = self.cases.rows_for(image, request)
+        rows, carried = self.cases.followed(self.cases.rows_for(image, request), image)
         cases = self.cases.cohort.read(rows, labelled=False)
         if len(cases) != 1:
             raise InputError(f"the rows describe {len(cases)} cases; wanted one a request")
         (values,) = self.predictor.predict_cases(cases)
         if values["error"]:
             raise InputError(values["error"])
+        values |= {"carried": carried} if carried else {}
         points = [
             source.center_lps_mm for source in cases[0].sources() if source.path == image and source.center_lps_mm
         ]

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from ..data import Case, Cohort
+from ..data import Case, Cohort, Source
+from ..engine.run_folder import digest
 from ..errors import InputError
 from ..io import open_phases, write_json
+from ..regions import carried
+from ..regions.manifests import PLACE, point_cells
 
 Row = dict[str, Any]
 
@@ -71,6 +74,22 @@ class ServedCases:
         cleared = dict.fromkeys(("x", "y", "z", "markups", "mask"), "") if marked else {}
         return [row | cleared | given if row is own else row for row in rows]
 
+    def followed(self, rows: list[Row], image: Path) -> tuple[list[Row], list[Row]]:
+        """A history's rows, with the point in ``image`` carried to the scans that have none; and what was carried."""
+        marked = [row for row in rows if self.shows(row, image) and np.isfinite(_distance(row, row))]
+        bare = [row for row in rows if row.get("image") and not any(row.get(name) not in (None, "") for name in PLACE)]
+        if self.cohort.id_column != "patient_id" or len(marked) != 1:
+            return rows, []
+        source = Source(image, tuple(float(marked[0][axis]) for axis in "xyz"), marked[0].get("series_uid") or None)
+        found = []
+        for row in bare:
+            name = f"{digest([str(image), source.center_lps_mm, row['image']])}.png"
+            other = Source(Path(row["image"]), None, row.get("series_uid") or None)
+            row |= point_cells(carried(source, other, picture := self.studies / "matches" / name))
+            where = {key: Path(path).name for key, path in (("image", row["image"]), ("match_picture", picture))}
+            found.append(where | {name: row[name] for name in ("date", *"xyz")})
+        return rows, found
+
     def shows(self, row: Row, image: Path) -> bool:
         return any(row.get(column) == str(image) for column in self.cohort.file_columns)
 
@@ -78,7 +97,7 @@ class ServedCases:
         labels = {name: request[name] for name in self.cohort.label_columns if name in request}
         if not labels:
             raise InputError(f"a correction for {self.name} needs {' or '.join(self.cohort.label_columns)}")
-        rows = [row | labels for row in self.rows_for(image, request)]
+        rows = [row | labels for row in self.followed(self.rows_for(image, request), image)[0]]
         if not all(row.get("patient_id") and row.get("patient_id") != image.name for row in rows):
             raise InputError("a correction needs a patient_id, so that training can split by patient")
         (case,) = self.cohort.read(rows, labelled=True)

@@ -49,7 +49,7 @@ def write_evaluation(
     scored = fresh or list(range(len(rows)))
     kept = [rows[at] for at in scored]
     metrics: dict[str, Any] = with_intervals(recipe["scores"], kept)
-    notes = getattr(recipe.get("assets"), "notes", list)()
+    notes: list[str] = getattr(recipe.get("assets"), "notes", list)()
     if len(fresh) < len(rows):
         notes.append(
             f"{len(rows) - len(fresh)} of {len(rows)} cases share a patient id or an image with the cases that "

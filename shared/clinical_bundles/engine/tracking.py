@@ -31,17 +31,12 @@ def take_tracking(config: dict[str, Any], tracking: Any, own: Collection[str]) -
 
 def watchers(tracking: dict[str, Any], tensorboard: bool, run: Path) -> list[Any]:
     """Handlers for the trainer, which log each step's loss and each epoch's entry of the history."""
-    configs = [tracking["trainer"]] if "trainer" in tracking else []
+    # The zoo's transform expects decollated outputs, which our trainers do not spend time on.
+    loss = {"output_transform": "$lambda output: output['loss']"}
+    configs = [own | (loss if "output_transform" in own else {})] if (own := tracking.get("trainer")) else []
     if tensorboard:
         _require("tensorboard")
-        loss = "$lambda output: output['loss']"
-        configs.append(
-            {
-                "_target_": "TensorBoardStatsHandler",
-                "log_dir": "$@output_dir + '/tensorboard'",
-                "output_transform": loss,
-            }
-        )
+        configs.append({"_target_": "TensorBoardStatsHandler", "log_dir": "$@output_dir + '/tensorboard'"} | loss)
     # The path is users' text, so it goes in as a function's result.
     known = {"output_dir": {"_target_": lambda: str(run.absolute())}, "save_execute_config": None}
     return ConfigParser(tracking | known | {"watchers": configs}).get_parsed_content("watchers") if configs else []

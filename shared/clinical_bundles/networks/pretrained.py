@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ..locations import from_hub
 
 
 def from_pretrained(kind: Any, name: str, **options: Any) -> Any:
@@ -14,10 +15,7 @@ def from_pretrained(kind: Any, name: str, **options: Any) -> Any:
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    try:
-        model, report = kind.from_pretrained(name, output_loading_info=True, **options)
-    except OSError as error:
-        raise InputError(f"the pretrained model {name} could not be loaded: {str(error).splitlines()[0]}") from None
+    model, report = from_hub(kind, name, output_loading_info=True, **options)
     if missing := sorted(name for name in report["missing_keys"] if "pooler" not in name):  # Poolers are not used.
         raise InputError(f"the pretrained model {name} lacks {len(missing)} weights, such as {missing[0]}")
     return model

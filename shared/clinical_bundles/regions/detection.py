@@ -33,8 +33,11 @@ def detect(
     step = Step(manifest, folder)
     if marked := next(filter(is_marked, step.rows), None):
         raise InputError(f"row {marked.number} has coordinates already; wanted one row a scan, without any")
-    find = Detector(detector, as_in_paper=as_in_paper, device=device).candidates if detector else None
-    find = find or _read_results(results or Path(), {whole_scan(row).path for row in step.rows})
+    find: Callable[[Scan], Candidates]
+    if results is not None:
+        find = _read_results(results, {whole_scan(row).path for row in step.rows})
+    elif detector is not None:
+        find = Detector(detector, as_in_paper=as_in_paper, device=device).candidates
     step.begin()
     for row in tqdm(step.rows, "Scans", disable=None):
         try:

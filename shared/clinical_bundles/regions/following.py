@@ -53,10 +53,13 @@ def follow(manifest: Path, folder: Path) -> None:
     step.finish()
 
 
-def carried(source: Source, image: Source) -> Point:
-    """Where the source's point is in another scan. A failed match raises InputError."""
+def carried(source: Source, image: Source, picture: Path | None = None) -> Point:
+    """Where the source's point is in another scan, with a ``picture`` if asked. A failed match raises InputError."""
     marked, other = Scan(source), Scan(image)
     found = match(marked, other, align(marked, other), np.asarray(source.center_lps_mm))
+    if picture is not None:
+        with drawing():
+            save_figure(picture, _picture(image.path.name, marked, source.center_lps_mm or (), other, found))
     if found.failure:
         raise InputError(f"the region was not found again in {image.path.name}: {found.failure}")
     return tuple(found.point_lps_mm.round(3).tolist())
@@ -83,7 +86,7 @@ def _picture(name: str, marked: Scan, point: Point, other: Scan, found: Match) -
     figure = new_figure(7.5, 5.8)
     verdict = f"REFUSED: {found.failure}" if found.failure else f"found again, correlation {found.agreement:.2f}"
     figure.suptitle(f"{name[:60]}: {verdict}", wrap=True)
-    shown = (("marked", marked, point), ("carried", other, found.point_lps_mm))
+    shown = (("marked", marked, np.array(point)), ("carried", other, found.point_lps_mm))
     for row, (role, scan, center) in zip(figure.subplots(2, 3), shown, strict=True):
         for axes, plane, across in zip(row, ("axial", "coronal", "sagittal"), (2, 1, 0), strict=True):
             values = scan.around(center, SHOWN_MM * (np.arange(3) != across), 0.5).values.squeeze()

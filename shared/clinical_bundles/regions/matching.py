@@ -42,7 +42,7 @@ def align(marked: Scan, other: Scan) -> Any:
     images, found = [_image(scan.overview) for scan in (marked, other)], []
     for shift in [middles, tops] if abs(middles[2] - tops[2]) > 10 else [middles]:
         rigid = itk.Euler3DTransform(lungs[0].mean(0).tolist(), 0, 0, 0, shift.tolist())
-        found.append((_register(*images, rigid, [4, 2]), rigid))
+        found.append((_register(images[0], images[1], rigid, [4, 2]), rigid))
     return min(found, key=lambda pair: pair[0])[1]
 
 

@@ -59,7 +59,7 @@ class Scan:
 
     def between(self, low_lps_mm: ArrayLike, high_lps_mm: ArrayLike, spacing_mm: ArrayLike) -> Grid:
         """The box in Hounsfield units, trilinear, with air beyond the scan."""
-        low, spacing = np.asarray(low_lps_mm, float), np.ones(3) * spacing_mm
+        low, spacing = np.asarray(low_lps_mm, float), np.full(3, spacing_mm, float)
         size = np.round((high_lps_mm - low) / spacing).astype(int) + 1
         if size.prod() > 2 * MAX_VOXELS_AT_ONCE:
             raise InputError(f"{self.path} spans {self.volume.extent()}; wanted a chest in millimetres")

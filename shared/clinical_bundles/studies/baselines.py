@@ -20,25 +20,26 @@ class MissingFacts(InputError):
 
 
 class TableBaseline:
-    """A scikit-learn classifier on the cohort's ``facts``, or on those named in ``inputs``.
+    """A scikit-learn classifier on the cohort's ``facts``, on those named in ``inputs``, or on those with a ``prefix``.
 
     It chooses nothing, so it is fitted on the training and validation parts together.
     """
 
-    def __init__(self, *, estimator: Any, inputs: Sequence[str] | None = None) -> None:
-        self.estimator, self.inputs = estimator, inputs
+    def __init__(self, *, estimator: Any, inputs: Sequence[str] | None = None, prefix: str = "") -> None:
+        self.estimator, self.inputs, self.prefix = estimator, inputs, prefix
 
     def test_rows(self, recipe: Recipe, cohort: CheckedCohort) -> list[Prediction]:
         kind, parts = recipe["cohort"], cohort.split(recipe)
 
         def table(cases: list[Case]) -> np.ndarray:
             facts = [kind.facts(case, cohort.store[case]) for case in cases]
-            return np.array([[each.get(name, np.nan) for name in self.inputs or each] for each in facts], float)
+            names = self.inputs or [name for each in facts[:1] for name in each if name.startswith(self.prefix)]
+            return np.array([[each.get(name, np.nan) for name in names] for each in facts], float)
 
         known = [case for case in parts["train"] + parts["validation"] if kind.stratum(case) in kind.classes]
         inputs = table(known)
-        if not known or np.isnan(inputs).all(0).any():
-            raise MissingFacts(f"it needs the main label and {', '.join(self.inputs or ['every input'])}")
+        if not inputs.size or np.isnan(inputs).all(0).any():
+            raise MissingFacts(f"it needs the main label and {', '.join(self.inputs or [f'every {self.prefix}input'])}")
         pipeline = make_pipeline(SimpleImputer(), StandardScaler(), clone(self.estimator))
         pipeline.fit(inputs, [kind.classes.index(kind.stratum(case)) for case in known])
         predictions = recipe["postprocessing"].from_probabilities(pipeline.predict_proba(table(parts["test"])))

@@ -7,6 +7,7 @@ from typing import Any
 from ..engine import Recipe
 from ..errors import InputError
 from ..io import write_table
+from ..metrics import Rows
 from ..reporting import Panel, write_page
 from .page import METHOD, as_text
 from .study import claim, run_study
@@ -24,7 +25,7 @@ def run_studies(bundle: str, cohorts: Path, variants: Sequence[str], folder: Pat
     results = {name: run_study(bundle, path, variants, folder / name, **options) for name, path in manifests.items()}
     if not all(results.values()):
         return
-    rows = [{"folder": name} | row for name, own in results.items() for row in own]
+    rows: Rows = [{"folder": name, **row} for name, own in results.items() for row in own]
     write_table(folder / "results.csv", rows)
     score = recipe["scores"].headline[0]
     cells = {
