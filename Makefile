@@ -22,9 +22,8 @@ test-slow: $(LABEL)
 	$(BIN)/pytest -m slow
 
 bench: $(LABEL)
-	$(BIN)/python benchmarks/crop.py
-	$(BIN)/python benchmarks/grading_speed.py
-	$(BIN)/python benchmarks/server.py
+	set -e; for name in crop attention generation report_epoch epochs grading_speed server wide; do \
+		$(BIN)/python benchmarks/$$name.py; done
 
 # The tests open the reports in a real browser, and check DICOM SR with DCMTK.
 programs:

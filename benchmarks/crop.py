@@ -2,11 +2,12 @@
 
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from monai import transforms
+from timing import side_by_side
 
 from clinical_bundles.io import open_volume
 from clinical_bundles.transforms import grid_mm
@@ -31,22 +32,13 @@ def stock(path):
     return transforms.Compose(steps, lazy=True)(path)[0].numpy().T
 
 
-def seconds(read, path):
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        read(path)
-        times.append(time.perf_counter() - start)
-    return np.median(times)
-
-
 def main():
     voxels = np.random.default_rng(0).integers(-1000, -700, SHAPE, np.int16)
     with tempfile.TemporaryDirectory() as folder:
         for name in ("dicom", "ct.nii.gz"):
             path = write_volume(Path(folder, name), AFFINE, voxels)
             np.testing.assert_allclose(ours(path), stock(path), atol=0.5)
-            own, other = seconds(ours, path), seconds(stock, path)
+            own, other = side_by_side(partial(ours, path), partial(stock, path), rounds=3)
             print(f"{name}: {own:.3f} s against {other:.3f} s, {other / own:.1f}x")
 
 

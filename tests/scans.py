@@ -1,5 +1,6 @@
 """Scans whose right value is known at every point, in each format."""
 
+import gdcm
 import nibabel
 import numpy as np
 import pydicom
@@ -70,6 +71,19 @@ def write_series(folder, affine=None, voxels=None, edit=lambda made, at: None, *
         paths.append(folder / f"IM{number}_{tag}")
         made.save_as(paths[-1], enforce_file_format=True)
     return paths
+
+
+def recode(source, target, syntax):
+    reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
+    reader.SetFileName(str(source))
+    assert reader.Read()
+    change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
+    change.SetInput(reader.GetImage())
+    assert change.Change()
+    writer.SetFileName(str(target))
+    writer.SetFile(reader.GetFile())
+    writer.SetImage(change.GetOutput())
+    assert writer.Write()
 
 
 def write_enhanced(path, affine):

@@ -96,7 +96,7 @@ def test_check_finds_a_patient_an_image_and_a_copied_image_on_both_sides(manifes
 
 def test_check_shows_the_split_of_a_clean_cohort(manifests, capsys):
     cli("check", "tavit", manifests["tavit"])
-    assert "test: 8 (4 label 0, 4 label 1)\nNo faults." in capsys.readouterr().out
+    assert "test: 8 (4 label 0, 4 label 1)\n" in (said := capsys.readouterr().out) and said.endswith("No faults.\n")
 
 
 def test_a_grade_too_rare_to_split_is_named(manifests, tmp_path):

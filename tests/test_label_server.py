@@ -3,10 +3,12 @@ import shutil
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import requests
 from monailabel.client.client import MONAILabelClientException
 
+import chests
 import clinical_bundles
 from clinical_bundles.engine import RunFolder
 from clinical_bundles.io import open_volume
@@ -153,3 +155,22 @@ def test_the_labelling_loop_ends_in_a_new_run(client, runs, studies):
     used = {row["id"] for row in read(run / "splits.csv")}
     assert RunFolder(run).record()["finished"] and used & set(by_doubt) == {by_doubt[0]}
     assert (studies / "hcc_grading.csv").read_bytes() == table
+
+
+def test_one_click_is_carried_to_a_patients_other_scan_or_refused(client, studies):
+    nodule, dates = np.array([21.0, 4, -3]), ("2020-01-01", "2021-01-01")
+    places = [
+        chests.write_chest(studies / "whole" / f"{at}.nii", nodule, 8 + at, seed, (at * 9, 0, -at * 7))
+        for at, seed in enumerate((0, 0, 1))
+    ]
+
+    def ask(earlier):
+        rows = [{"date": dates[0], "image": earlier}, {"date": dates[1], "image": "whole/1.nii"}]
+        rows[1] |= dict(zip("xyz", places[1].tolist(), strict=True))
+        return client.infer("tavit", "whole/1.nii", {"rows": rows})[1]
+
+    (carried,) = ask("whole/0.nii")["carried"]
+    assert [carried[axis] for axis in "xyz"] == pytest.approx(places[0], abs=1)
+    assert (studies / "matches" / carried["match_picture"]).is_file()
+    with pytest.raises(MONAILabelClientException, match="not found again"):
+        ask("whole/2.nii")

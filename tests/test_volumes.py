@@ -2,6 +2,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from threading import get_ident
 
 import gdcm
 import nibabel
@@ -10,12 +11,15 @@ import pydicom
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from nibabel.arrayproxy import ArrayProxy
 from scipy.spatial.transform import Rotation
 
 from clinical_bundles import InputError
-from clinical_bundles.io import dicom_series, open_phases, open_volume, read_radiograph
+from clinical_bundles.data import Source, threads
+from clinical_bundles.io import dicom_series, nifti, open_phases, open_volume, read_radiograph
+from clinical_bundles.transforms import CropRegions
 from commands import shell
-from scans import affine_of, dataset, ramp, voxels_of, write_enhanced, write_series, write_volume
+from scans import affine_of, dataset, ramp, recode, voxels_of, write_chest, write_enhanced, write_series, write_volume
 
 POINTS = np.random.default_rng(0).uniform(-5, 5, (40, 3))
 
@@ -78,17 +82,11 @@ def test_padding_is_air(tmp_path, stored):
 )
 def test_transfer_syntaxes(tmp_path, syntax):
     for path in write_series(tmp_path):
-        reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
-        reader.SetFileName(str(path))
-        assert reader.Read()
-        change.SetTransferSyntax(wanted := gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
-        change.SetInput(reader.GetImage())
-        assert change.Change()
-        writer.SetFileName(str(path))
-        writer.SetFile(reader.GetFile())
-        writer.SetImage(change.GetOutput())
-        assert writer.Write()
-        assert pydicom.dcmread(path).file_meta.TransferSyntaxUID == wanted.GetString()
+        recode(path, path, syntax)
+        assert (
+            pydicom.dcmread(path).file_meta.TransferSyntaxUID
+            == gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)).GetString()
+        )
     assert_reads_right(tmp_path)
 
 
@@ -267,3 +265,21 @@ for name, read in readers.items():
         print(error)
 """
     assert shell([sys.executable, "-c", script], cwd=tmp_path).stdout.count("the limit") == 4
+
+
+def test_one_decoding_of_a_gzip_serves_all_its_regions_with_the_same_values(tmp_path, monkeypatch):
+    path, crop = write_chest(tmp_path / "a.nii.gz"), CropRegions(size=(9, 9, 3), spacing_mm=(1, 1, 1))
+    regions = [Source(path, (x, 0.0, z)) for x, z in ((-9.0, 5.5), (0.0, -5.9), (7.0, 0.3))]
+    apart, opened = np.stack(list(map(crop.crop, regions))), []
+    monkeypatch.setattr(
+        nifti, "ArrayProxy", lambda *given, **options: opened.append(1) or ArrayProxy(*given, **options)
+    )
+    np.testing.assert_array_equal(crop({"regions": regions, "age_months": [0, 0, 0]})["image"], apart)
+    assert len(opened) == 1
+
+
+def test_slow_cases_are_read_on_threads_and_keep_their_order(monkeypatch):
+    monkeypatch.setattr(threads, "SLOW_SECONDS", 0)
+    monkeypatch.setattr(threads.torch, "get_num_threads", lambda: 3)
+    numbers, readers = zip(*threads.each_read(lambda number: (number, get_ident()), range(50)), strict=True)
+    assert numbers == tuple(range(50)) and len(set(readers)) > 1

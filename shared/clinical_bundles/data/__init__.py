@@ -11,6 +11,7 @@ from .nodules import Nodules
 from .radiographs import RadiographStudies
 from .report_assets import ReportAssets
 from .splits import Splits
+from .threads import each_read
 
 __all__ = [
     "DAYS_PER_MONTH",
@@ -35,4 +36,5 @@ __all__ = [
     "Splits",
     "collate",
     "describe",
+    "each_read",
 ]

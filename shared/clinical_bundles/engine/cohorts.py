@@ -10,7 +10,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from .. import ranks
-from ..data import Case, CaseStore, CropCache, describe
+from ..data import Case, CaseStore, CropCache, describe, each_read
 from ..errors import InputError, fault_list
 from .recipe import Recipe
 
@@ -33,8 +33,10 @@ class CheckedCohort:
                 with suppress(InputError, RuntimeError):
                     store[case]
             ranks.gathered(None)
-        progress = tqdm(cases, "Reading", unit="case", leave=False, disable=quiet or None)
-        digests = {case.id: found for case in progress if (found := store.check(case))}
+        progress = tqdm(
+            each_read(store.check, cases), "Reading", len(cases), unit="case", leave=False, disable=quiet or None
+        )
+        digests = {case.id: found for found, case in zip(progress, cases, strict=True) if found}
         if splits := recipe.get("splits"):
             splits.note_faults(cases, digests)
         rows = sorted((row for case in cases for row in case.rows), key=lambda row: row.number)

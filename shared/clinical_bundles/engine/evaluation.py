@@ -35,19 +35,20 @@ def write_evaluation(
     for name, control in (recipe.get("controls") or {}).items():
         for row, values in zip(rows, model.predict(cases, control(cases, store)), strict=True):
             row |= {f"{name}_{column}": values[column] for column in control.columns}
-    for case, row, guesses in zip(cases, rows, recipe["cohort"].shortcuts(cases), strict=True):
-        row |= guesses
+    for case, row in zip(cases, rows, strict=True):
         met = int(bool(marks_of(case, cohort.digests) & seen))
         row |= (recipe.get("fixed_answer") or {}) | {
             "seen_in_training": met,
             "trained_on": record["trained_on"],
             "error": "",
         }
-    write_table(folder / "predictions.csv", rows)
-
     fresh = [at for at, row in enumerate(rows) if not row["seen_in_training"]]
     scored = fresh or list(range(len(rows)))
     kept = [rows[at] for at in scored]
+    for row, guesses in zip(kept, recipe["cohort"].shortcuts([cases[at] for at in scored]), strict=True):
+        row |= guesses
+    write_table(folder / "predictions.csv", rows)
+
     metrics: dict[str, Any] = with_intervals(recipe["scores"], kept)
     notes: list[str] = getattr(recipe.get("assets"), "notes", list)()
     if len(fresh) < len(rows):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import ranks
-from ..data import Case, CaseStore
+from ..data import Case, CaseStore, each_read
 from ..errors import InputError
 from ..locations import bundle_folder
 from .model import Model, Prediction
@@ -59,7 +59,8 @@ class Predictor:
 
     def _rows(self, cases: Sequence[Case], each: Visit | None) -> list[Prediction]:
         store = CaseStore(lambda case: self.recipe["preprocessing"](dict(case.inputs)))
-        good = [at for at, case in enumerate(cases) if not case.faults and store.check(case)]
+        checked = each_read(lambda case: not case.faults and store.check(case), cases)
+        good = [at for at, fine in enumerate(checked) if fine]
         with self._lock:
             found = dict(zip(good, self.model.predict([cases[at] for at in good], store), strict=True))
         if each is not None:

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pydicom
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.pixels import apply_modality_lut, pixel_array
 from pydicom.tag import Tag
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
@@ -15,8 +17,8 @@ from ..errors import InputError
 from .volume import AIR_HU, check_size
 
 # Only these are read, so a patient's name or birth date cannot reach a message.
-TAGS = [
-    Tag(keyword)
+TAGS = {
+    Tag(keyword): keyword
     for keyword in (
         *("SeriesInstanceUID", "SeriesNumber", "Modality", "ImageType"),
         *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel"),
@@ -25,7 +27,7 @@ TAGS = [
         *("TemporalPositionIdentifier", "TriggerTime", "EchoTime"),
         *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
     )
-]
+}
 
 
 class Moment(NamedTuple):
@@ -73,14 +75,29 @@ def read_frames(path: Path) -> list[Frame]:
     if not looks_like_dicom(path):
         return []
     try:
-        return _frames(path, pydicom.dcmread(path, stop_before_pixels=True, force=True, specific_tags=TAGS))
+        return _frames(path, _header(path))
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"the header of {path.name} is damaged ({type(error).__name__})") from error
 
 
-def _frames(path: Path, header: pydicom.Dataset) -> list[Frame]:
+def _header(path: Path) -> dict[str, Any]:
+    """The wanted values. Most are the same in every slice of a series, and are converted once."""
+    read, header = pydicom.dcmread(path, stop_before_pixels=True, force=True, specific_tags=list(TAGS)), {}
+    for tag, element in list(read.items()):
+        if name := TAGS.get(tag):
+            raw = element if isinstance(element, RawDataElement) and not name.endswith("Sequence") else None
+            header[name] = _converted((*raw[:4], 0, *raw[5:])) if raw else read[tag].value
+    return header
+
+
+@lru_cache(maxsize=256)
+def _converted(raw: tuple[Any, ...]) -> Any:
+    return convert_raw_data_element(RawDataElement(*raw)).value
+
+
+def _frames(path: Path, header: dict[str, Any]) -> list[Frame]:
     if "Rows" not in header or header.get("SamplesPerPixel", 1) != 1:
         return []
     if "LOCALIZER" in (header.get("ImageType") or ()):
@@ -88,7 +105,7 @@ def _frames(path: Path, header: pydicom.Dataset) -> list[Frame]:
     count = int(header.get("NumberOfFrames") or 1)
     if count > 1 and "PerFrameFunctionalGroupsSequence" not in header:
         return []
-    check_size(max(count, 2), header.Rows, header.Columns)
+    check_size(max(count, 2), header["Rows"], header["Columns"])
     frames = []
     for index in range(count):
         origin = _holder(header, index, "PlanePositionSequence").get("ImagePositionPatient")
@@ -109,7 +126,7 @@ def _frames(path: Path, header: pydicom.Dataset) -> list[Frame]:
                     header.get("EchoTime") or _holder(header, index, "MREchoSequence").get("EffectiveEchoTime") or 0
                 ),
                 modality=str(header.get("Modality", "")),
-                shape=(header.Rows, header.Columns),
+                shape=(header["Rows"], header["Columns"]),
                 origin_lps_mm=np.array(list(origin), float).reshape(3),
                 steps_lps_mm=directions * scale[:, None],
             )
@@ -117,7 +134,7 @@ def _frames(path: Path, header: pydicom.Dataset) -> list[Frame]:
     return frames
 
 
-def _moment(header: pydicom.Dataset, frame: Any) -> Moment:
+def _moment(header: dict[str, Any], frame: Any) -> Moment:
     stamp = str(frame.get("FrameAcquisitionDateTime") or header.get("AcquisitionDateTime") or "")
     time = re.match(r"[\d.]+", stamp[8:] or str(header.get("AcquisitionTime") or "").replace(":", ""))
     return Moment(
@@ -129,7 +146,7 @@ def _moment(header: pydicom.Dataset, frame: Any) -> Moment:
     )
 
 
-def _holder(header: pydicom.Dataset, index: int, macro: str) -> Any:
+def _holder(header: Any, index: int, macro: str) -> Any:
     """Where a frame's attributes are: its own functional group, the shared one, or the top level."""
     for name, item in (("PerFrameFunctionalGroupsSequence", index), ("SharedFunctionalGroupsSequence", 0)):
         if (groups := header.get(name)) and (found := groups[item].get(macro)):

@@ -1,5 +1,6 @@
 """NIfTI-1 and NIfTI-2, plain or gzipped."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -36,7 +37,8 @@ def open_nifti(path: Path) -> list[Volume]:
             return np.asarray(ArrayProxy(file, layout, mmap=False)).T
 
     affine, count = _affine_lps(image.header, size), int(np.prod(stored.shape[3:]))
-    return [Volume.from_affine(affine, size, partial(read_slices, phase)) for phase in range(count)]
+    volumes = (Volume.from_affine(affine, size, partial(read_slices, phase)) for phase in range(count))
+    return [volume if opener is open else replace(volume, sequential=True) for volume in volumes]
 
 
 def _affine_lps(header: nibabel.Nifti1Header, size: tuple[int, ...]) -> np.ndarray:

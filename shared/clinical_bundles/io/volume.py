@@ -1,7 +1,7 @@
 """A scan as a stack of parallel slices that are decoded on demand."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,6 +38,7 @@ class Volume:
         slice_shape: rows and columns.
         read_slices: gives the values of the slices from ``start`` up to ``stop``.
         modality: as in DICOM, where the file says.
+        sequential: each read unpacks the file from its top.
     """
 
     origins_lps_mm: np.ndarray
@@ -45,6 +46,7 @@ class Volume:
     slice_shape: tuple[int, int]
     read_slices: Callable[[int, int], np.ndarray]
     modality: str | None = None
+    sequential: bool = False
 
     def __post_init__(self) -> None:
         check_size(*self.shape)
@@ -107,6 +109,19 @@ class Volume:
             block = block if floor is None else np.maximum(block, floor)
             values[own] = map_coordinates(block, (at[own] - low).T, order=1, mode="nearest")
         return values
+
+    def holding(self, points_lps_mm: ArrayLike) -> "Volume":
+        """This scan, with the slices that span the points decoded in one read if it is ``sequential``."""
+        slices = self.to_indices(points_lps_mm)[:, 0].clip(0, self.shape[0] - 1)
+        low, high = int(slices.min()), int(np.ceil(slices.max())) + 1
+        if not self.sequential or (high - low) * self.shape[1] * self.shape[2] > MAX_VOXELS_AT_ONCE // 2:
+            return self
+        held = self.read_slices(low, high)
+
+        def read_slices(start: int, stop: int) -> np.ndarray:
+            return held[start - low : stop - low] if low <= start and stop <= high else self.read_slices(start, stop)
+
+        return replace(self, read_slices=read_slices)
 
     def _normal(self) -> np.ndarray:
         """Perpendicular to the slices, pointing from the first to the last."""

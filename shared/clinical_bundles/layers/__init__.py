@@ -3,7 +3,7 @@
 from .attention import SelfAttention, TimeAwareAttention
 from .convolution import Windows, center_view, convolutions
 from .emphasis import FreeEmphasis, TemporalEmphasis
-from .linear import PackedLinear
+from .linear import PackedLinear, TiedEmbedding
 from .memory import ConditionalLayerNorm, RelationalMemory
 from .transformer import Block, sinusoid
 
@@ -15,6 +15,7 @@ __all__ = [
     "RelationalMemory",
     "SelfAttention",
     "TemporalEmphasis",
+    "TiedEmbedding",
     "TimeAwareAttention",
     "Windows",
     "center_view",

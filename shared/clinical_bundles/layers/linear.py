@@ -5,6 +5,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 ON_X86 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
@@ -34,31 +35,45 @@ class _Product(torch.autograd.Function):
         return _product(gradient, weight.T, None), flat.T @ rows.flatten(0, -2), of_bias
 
 
-class PackedLinear(nn.Linear):
-    """``nn.Linear``, which for prediction on a CPU lays its weights out for oneDNN once, not at every call.
+class _Packing(nn.Module):
+    """For prediction on a CPU, lays its ``weight`` out for oneDNN once, not at every call."""
 
-    Args:
-        int8: also round the weights of each output, and each row of the input, to 8 bits. Rows do not
-            affect each other. Training and CUDA ignore it.
-    """
-
-    def __init__(self, before: int, after: int, *, int8: bool = False) -> None:
-        super().__init__(before, after)
-        self.int8 = int8
+    weight: Any
 
     def train(self, mode: bool = True) -> Any:
         if mode:
             _PACKED.pop(self, None)
         return super().train(mode)
 
-    def forward(self, rows: Tensor) -> Tensor:
-        if self.training or torch.is_grad_enabled() or not _suits_onednn(rows):
-            return super().forward(rows)
+    def times(self, rows: Tensor, bias: Tensor | None, *, int8: bool = False) -> Tensor:
         weight = self.weight
-        made_from = (weight.data_ptr(), weight._version, self.int8)
+        if self.training or torch.is_grad_enabled() or not _suits_onednn(rows):
+            return F.linear(rows, weight, bias)
+        made_from = (weight.data_ptr(), weight._version, int8)
         if (packed := _PACKED.get(self)) is None or packed[0] != made_from:
-            packed = _PACKED[self] = made_from, (_in_int8 if self.int8 else _in_float32)(weight, self.bias)
+            made = _in_int8(weight, bias) if int8 and bias is not None else _in_float32(weight, bias)
+            packed = _PACKED[self] = made_from, made
         return packed[1](rows)
+
+
+class PackedLinear(nn.Linear, _Packing):
+    """``nn.Linear`` for decoding, where the same weights meet a few rows at a time.
+
+    Args:
+        int8: in prediction on an x86 CPU, round the weights of each output, and each row of the input, to 8 bits.
+            Rows do not affect each other.
+    """
+
+    def __init__(self, before: int, after: int, *, int8: bool = False) -> None:
+        super().__init__(before, after)
+        self.int8 = int8
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.times(rows, self.bias, int8=self.int8)
+
+
+class TiedEmbedding(nn.Embedding, _Packing):
+    """A table of token vectors, which ``times`` also uses as the output layer."""
 
 
 def _suits_onednn(rows: Tensor) -> bool:
@@ -69,7 +84,7 @@ def _product(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise.default(rows, weight, bias, "none", [], "")
 
 
-def _in_float32(weight: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
+def _in_float32(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, 40)
     return lambda rows: _product(rows, packed, bias)
 

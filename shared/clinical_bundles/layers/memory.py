@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .linear import PackedLinear
+
 
 class RelationalMemory(nn.Module):
     """Slots that attend to themselves and to the last token, and are updated through input and forget gates.
@@ -20,10 +22,10 @@ class RelationalMemory(nn.Module):
         super().__init__()
         self.heads, self.size = heads, slots * width
         self.start = nn.Parameter(torch.randn(slots, width) * width**-0.5)
-        self.embed = nn.Sequential(nn.LayerNorm(token_width), nn.Linear(token_width, width))
-        self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
-        self.mlp = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
-        self.token_gates, self.slot_gates = nn.Linear(width, 2 * width), nn.Linear(width, 2 * width)
+        self.embed = nn.Sequential(nn.LayerNorm(token_width), PackedLinear(token_width, width))
+        self.query, self.key_value = PackedLinear(width, width), PackedLinear(width, 2 * width)
+        self.mlp = nn.Sequential(PackedLinear(width, width), nn.ReLU(), PackedLinear(width, width), nn.ReLU())
+        self.token_gates, self.slot_gates = PackedLinear(width, 2 * width), PackedLinear(width, 2 * width)
 
     def forward(self, tokens: Tensor, slots: Tensor | None = None) -> Tensor:
         memory = self.start.expand(len(tokens), -1, -1) if slots is None else slots
@@ -44,7 +46,9 @@ class ConditionalLayerNorm(nn.LayerNorm):
         super().__init__(width, eps)
         self.change = None
         if memory_size:
-            self.change = nn.Sequential(nn.Linear(memory_size, hidden), nn.ReLU(), last := nn.Linear(hidden, 2 * width))
+            self.change = nn.Sequential(
+                PackedLinear(memory_size, hidden), nn.ReLU(), last := PackedLinear(hidden, 2 * width)
+            )
             nn.init.zeros_(last.weight)
             nn.init.zeros_(last.bias)
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..layers import ConditionalLayerNorm, PackedLinear
+from ..layers import ConditionalLayerNorm, PackedLinear, TiedEmbedding
 from .decoder_state import DecoderState
 from .pretrained import from_pretrained
 
@@ -22,6 +22,13 @@ GPT2_PARTS = {
     "up": "mlp.c_fc",
     "down": "mlp.c_proj",
 }
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+    if not query.is_cpu:
+        return F.scaled_dot_product_attention(query, key, value, mask)
+    with torch.autocast("cpu", enabled=False):  # On a CPU, attention trains several times slower in bfloat16.
+        return F.scaled_dot_product_attention(query.float(), key.float(), value.float(), mask)
 
 
 class _Layer(nn.Module):
@@ -57,7 +64,7 @@ class _Layer(nn.Module):
             )
         query, new = projected.view(len(mask), mask.shape[2], -1).tensor_split([tokens.shape[1]], 2)
         key, value = self.split(state.remember(number, new, mask.shape[3]), 2)
-        mixed = F.scaled_dot_product_attention(self.split(query, 1)[0], key, value, mask)
+        mixed = _attend(self.split(query, 1)[0], key, value, mask)
         mixed = mixed.transpose(1, 2).flatten(2).flatten(0, 1)
         tokens = tokens + F.dropout(self.out(mixed if valid is None else mixed[valid]), self.dropout, self.training)
         inner = F.gelu(self.up(self.norm_2(tokens, memory)), approximate="tanh")
@@ -94,7 +101,7 @@ class MemoryDrivenDecoder(nn.Module):
         width, self.vocabulary, self.pretrained = config["n_embd"], list(vocabulary), pretrained
         self.context_width, self.memory = context_width, memory(width) if memory else None
         self.embedding, self.positions = (
-            nn.Embedding(len(vocabulary), width),
+            TiedEmbedding(len(vocabulary), width),
             nn.Embedding(config["n_positions"], width),
         )
         for table in (self.embedding, self.positions):
@@ -142,7 +149,8 @@ class MemoryDrivenDecoder(nn.Module):
         kept = slice(None) if valid is None else valid
         words, memory = self.embedding(tokens), None
         if self.memory is not None:
-            slots = self.memory(words, state.memory)
+            with torch.autocast("cpu", enabled=False):  # Its many small steps are faster in float32.
+                slots = self.memory(words, state.memory)
             state.memory, memory = slots[:, -1], slots.flatten(2).flatten(0, 1)[kept]
         hidden = (words + self.positions.weight[state.length : state.length + tokens.shape[1]]).flatten(0, 1)[kept]
         mask = state.admit(tokens)
@@ -150,4 +158,4 @@ class MemoryDrivenDecoder(nn.Module):
             hidden = layer(hidden, memory, valid, mask, state, number)
         # GPT-2's logits lie near -100, where bfloat16 cannot tell them apart.
         with torch.autocast(hidden.device.type, enabled=False):
-            return F.linear(self.final_norm(hidden.float()), self.embedding.weight)
+            return self.embedding.times(self.final_norm(hidden.float()), None)

@@ -76,8 +76,8 @@ class CropCT:
         points = self.offsets_mm.reshape(-1, 3) * [zoom, zoom, 1] + np.asarray(center_lps_mm)
         return volume.sample(points, floor=AIR_HU).reshape(self.offsets_mm.shape[:3])
 
-    def crop(self, source: Source) -> np.ndarray:
-        volume, center = volume_of(source), np.asarray(source.center_lps_mm)
+    def crop(self, source: Source, volume: Volume | None = None) -> np.ndarray:
+        volume, center = volume or volume_of(source), np.asarray(source.center_lps_mm)
         if volume.modality not in (None, "CT"):
             raise InputError(f"{source.path} is {volume.modality}; wanted CT")
         crop = self.sample(volume, center)

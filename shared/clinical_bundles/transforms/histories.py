@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from ..data import RowFaults
+from ..data import RowFaults, Source
 from ..data.histories import MAX_REGIONS
 from ..errors import InputError
-from ..io import read_features, read_picture
-from .crops import CropCT, for_each
+from ..io import Volume, read_features, read_picture
+from .crops import CropCT, for_each, volume_of
 
 
 def _history(inputs: dict[str, Any], regions: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
@@ -24,7 +26,15 @@ class CropRegions(CropCT):
     """Each region is a crop ``(z, y, x)`` of a CT."""
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
-        return _history(inputs, [crop[None] for crop in for_each(inputs["regions"], self.crop)])
+        @lru_cache(1)
+        def opened(scan: Source) -> Volume:
+            """One decoding of a scan serves all its regions."""
+            centers = [each.center_lps_mm for each in inputs["regions"] if replace(each, center_lps_mm=None) == scan]
+            corners = self.offsets_mm[np.ix_(*[[0, -1]] * 3)].reshape(-1, 1, 3)
+            return volume_of(scan).holding((corners + centers).reshape(-1, 3)) if len(centers) > 1 else volume_of(scan)
+
+        crops = for_each(inputs["regions"], lambda each: self.crop(each, opened(replace(each, center_lps_mm=None))))
+        return _history(inputs, [crop[None] for crop in crops])
 
 
 class LoadPictures:
