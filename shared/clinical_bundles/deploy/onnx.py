@@ -39,6 +39,9 @@ def export_onnx(run: Path, path: Path) -> None:
     if any(each["format"] == "tokens" for each in outputs.values()):
         raise InputError("a network that generates text has no ONNX export; share it as a zip")
 
+    if getattr(predictor.model.network, "steps_over_scans", False):
+        raise InputError("a recurrent network has no ONNX export; share it as a zip")
+
     def example(batch: int, length: int) -> tuple[Tensor, ...]:
         random, made = torch.Generator().manual_seed(0), []
         for each in inputs.values():

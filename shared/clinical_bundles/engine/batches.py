@@ -10,6 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 from .. import ranks
 from ..data import Batch
 from ..errors import InputError
+from ..layers.linear import cpu_has
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -61,8 +62,7 @@ class MixedPrecision(Inferer):
     """
 
     def __init__(self, *, enabled: bool = True) -> None:
-        found = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-        self.enabled = enabled and bool(found.get("avx512_bf16") or found.get("amx_bf16"))
+        self.enabled = enabled and cpu_has("avx512_bf16", "amx_bf16")
 
     def __call__(self, inputs: torch.Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         with torch.autocast("cpu", torch.bfloat16, enabled=self.enabled and inputs.device.type == "cpu"):

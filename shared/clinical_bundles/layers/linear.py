@@ -76,6 +76,11 @@ class TiedEmbedding(nn.Embedding, _Packing):
     """A table of token vectors, which ``times`` also uses as the output layer."""
 
 
+def cpu_has(*instructions: str) -> bool:
+    """Whether the CPU has any of these. An older PyTorch cannot tell, which counts as no."""
+    return any(map(getattr(torch.cpu, "get_capabilities", dict)().get, instructions))
+
+
 def _suits_onednn(rows: Tensor) -> bool:
     return ON_X86 and rows.is_cpu and rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
@@ -91,8 +96,7 @@ def _in_float32(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tenso
 
 def _in_int8(weight: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
     # Without VNNI instructions, products are added in 16 bits, which weights of 8 bits would overflow.
-    found = torch.cpu.get_capabilities()
-    scales = weight.abs().amax(1).clamp(min=1e-12) / (127 if found.get("avx512_vnni") or found.get("avx_vnni") else 63)
+    scales = weight.abs().amax(1).clamp(min=1e-12) / (127 if cpu_has("avx512_vnni", "avx_vnni") else 63)
     packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round().to(torch.int8), [40, weight.shape[1]])
     zeros, linear = torch.zeros_like(scales, dtype=torch.long), torch.ops.onednn.qlinear_pointwise.default
     middle = torch.tensor(128.5)

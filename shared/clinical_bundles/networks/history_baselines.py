@@ -41,6 +41,8 @@ class DistancedLSTM(HistoryNetwork):
         kernel: 1 where a region is a single token; the paper has 3, on pixels.
     """
 
+    steps_over_scans = True
+
     def __init__(
         self,
         *,
