@@ -12,7 +12,7 @@ from clinical_bundles.data import Nodules, ScanHistories
 from clinical_bundles.data.dates import date_orders, parse_date
 from clinical_bundles.data.lesions import parse_grade
 from clinical_bundles.data.numbers import decimal_marks, parse_number
-from clinical_bundles.io import read_results, write_table
+from clinical_bundles.io import read_results, read_table, write_table
 
 CLEAN = (
     "patient_id,date,image,x,y,z,label\n"
@@ -197,3 +197,11 @@ def test_text_never_becomes_a_formula_and_comes_back_whole(tmp_path_factory, tex
     write_table(path := tmp_path_factory.getbasetemp() / "table.csv", [{"id": text, "x": -1.5}])
     assert path.read_text().split("\n", 1)[1].removeprefix('"')[0] not in "=+-@"
     assert read_results(path) == [{"id": text, "x": "-1.5"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("Tuë Nôvô-Vaçbälä", "utf-8"), ("张三", "utf-8"), ("张三丰", "gb18030")]
+)
+def test_a_name_with_many_accents_is_not_taken_for_chinese(tmp_path, name, encoding):
+    (path := tmp_path / "m.csv").write_text(CLEAN.replace("Müller", name), encoding=encoding)
+    assert name in {row["patient_id"] for row in read_table(path, ["patient_id"]).rows.values()}

@@ -79,7 +79,9 @@ def read_table(path: Path, wanted: Collection[str], *, others: bool = False) -> 
 
 
 def _read_delimited(path: Path, wanted: Collection[str]) -> tuple[Grid, str]:
-    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252", "gb18030"]).best()
+    readings = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252", "gb18030"])
+    # UTF-8 with many accents also reads well as Chinese, but other text is hardly ever valid UTF-8.
+    decoded = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
     if decoded is None:
         raise InputError("it is not text in a known encoding; save it as CSV UTF-8 or .xlsx")
     text = str(decoded)
