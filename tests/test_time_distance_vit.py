@@ -78,17 +78,18 @@ def test_the_shipped_network_has_the_papers_sizes_and_a_tem_for_each_head_and_la
 
 
 @pytest.mark.parametrize("attention", [SelfAttention, TimeAwareAttention, partial(TimeAwareAttention, axis="key")])
-@pytest.mark.parametrize("padded", [False, True])
-def test_the_fast_training_path_has_the_plain_ones_values_and_gradients(attention, padded, monkeypatch):
+@pytest.mark.parametrize(("padded", "scale"), [(False, 1), (True, 1), (True, 8)])
+def test_the_fast_training_path_has_the_plain_ones_values_and_gradients(attention, padded, scale, monkeypatch):
     torch.manual_seed(0)
     layer, tokens, ages = attention(16, 2), torch.randn(5, 100, 16, requires_grad=True), 20 * torch.rand(5, 100)
     valid = torch.arange(100) < torch.randint(1, 100, (5, 1)) if padded else None
 
     def results():
-        output = layer(tokens, ages, valid)
-        return output, torch.autograd.grad(output.square().sum(), [tokens, *layer.parameters()])
+        output = layer(scale * tokens, ages, valid)
+        return output, *torch.autograd.grad(output.square().sum(), [tokens, *layer.parameters()])
 
     fast = results()
     monkeypatch.setattr("clinical_bundles.layers.attention._is_narrow_on_cpu", lambda query: False)
     layer.eval()
-    torch.testing.assert_close(fast, results(), atol=1e-4, rtol=1e-4)
+    for one, other in zip(fast, results(), strict=True):
+        torch.testing.assert_close(one, other, atol=1e-4 * other.abs().max().item(), rtol=0)

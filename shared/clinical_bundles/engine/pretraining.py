@@ -49,8 +49,8 @@ def pretrained_inside(recipe: Recipe, run: RunFolder, manifest: Path, cohort: Ch
 
 def load_pretraining(recipe: Recipe, earlier: RunFolder) -> int:
     """Load every weight that the pretraining has into the recipe's network, and give their number."""
-    theirs = Recipe.read(earlier.root, "train.json").built_from("autoencoder")
-    ours = json.loads(json.dumps(recipe.built_from("autoencoder")))
+    theirs = Recipe.read(earlier.root, "train.json").built_from("autoencoder", "preprocessing")
+    ours = json.loads(json.dumps(recipe.built_from("autoencoder", "preprocessing")))
     free = ("dropout", "mask_share", "latest_scans", "bundle_root")
     if changed := [name for name in ours if ours[name] != theirs.get(name) and name not in free]:
         name = changed[0]
