@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,7 +52,7 @@ class Volume:
     def __post_init__(self) -> None:
         check_size(*self.shape)
         finite = np.isfinite(self.origins_lps_mm).all() and np.isfinite(self.steps_lps_mm).all()
-        if not finite or not (np.diff(self.origins_lps_mm @ self._normal()) > 0).all():
+        if not finite or not (np.diff(self.origins_lps_mm @ self._normal) > 0).all():
             raise InputError("its orientation or spacing is zero or not a number")
 
     @classmethod
@@ -123,6 +124,7 @@ class Volume:
 
         return replace(self, read_slices=read_slices)
 
+    @cached_property
     def _normal(self) -> np.ndarray:
         """Perpendicular to the slices, pointing from the first to the last."""
         normal = np.cross(*self.steps_lps_mm)
@@ -137,7 +139,7 @@ class Volume:
         points = np.asarray(points_lps_mm, float)
         if points.ndim != 2 or points.shape[1] != 3 or not np.isfinite(points).all():
             raise InputError(f"points_lps_mm has shape {points.shape}; wanted (n, 3) finite numbers")
-        normal = self._normal()
+        normal = self._normal
         depths = self.origins_lps_mm @ normal
         # One more plane at each end, so that a point beyond the scan gets an index beyond it.
         planes = np.r_[2 * depths[0] - depths[1], depths, 2 * depths[-1] - depths[-2]]
