@@ -44,4 +44,4 @@ def watchers(tracking: dict[str, Any], tensorboard: bool, run: Path) -> list[Any
 
 def _require(package: str) -> None:
     if not find_spec(package):
-        raise InputError(f"{package} is not installed: pip install 'clinical-bundles[tracking]'")
+        raise InputError(f"{package} is not installed: in the clone, run pip install '.[tracking]'")

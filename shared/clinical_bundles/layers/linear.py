@@ -78,7 +78,8 @@ class TiedEmbedding(nn.Embedding, _Packing):
 
 def cpu_has(*instructions: str) -> bool:
     """Whether the CPU has any of these. An older PyTorch cannot tell, which counts as no."""
-    return any(map(getattr(torch.cpu, "get_capabilities", dict)().get, instructions))
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    return any(capabilities.get(name) for name in instructions)
 
 
 def _suits_onednn(rows: Tensor) -> bool:

@@ -64,7 +64,7 @@ class Detector:
         except (RuntimeError, OptionalImportError) as error:
             if "torchvision" not in f"{error} {error.__cause__}":
                 raise
-            raise InputError("this detector needs torchvision: pip install 'clinical-bundles[detector]'") from None
+            raise InputError("this detector needs torchvision: in the clone, run pip install '.[detector]'") from None
         run.load_weights(self.detector.network, inside="model")
         self.detector.to(self.device).eval()
         content = hashlib.sha256(repr(self.sampling).encode() + run.weights.read_bytes())
