@@ -12,6 +12,8 @@ from ..data import Batch
 from ..errors import InputError
 from ..layers.linear import cpu_has
 
+LARGEST_KEPT_BLOCK = 31 * 2**20
+
 
 def pick_device(name: str = "auto") -> torch.device:
     """The named device; "auto" is CUDA where there is one, and under torchrun each rank's own GPU."""
@@ -21,6 +23,8 @@ def pick_device(name: str = "auto") -> torch.device:
         raise InputError(f"device is {name!r}; wanted auto, cpu, cuda or cuda:N") from None
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"device is {name}, but this PyTorch finds no such GPU")
+    # Once a block this large has been freed, glibc keeps smaller ones, and no step has to fault its pages in anew.
+    torch.empty(LARGEST_KEPT_BLOCK, dtype=torch.uint8)
     return device
 
 

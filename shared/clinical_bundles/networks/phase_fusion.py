@@ -14,7 +14,7 @@ from ..layers.symmetry import SYMMETRIES, symmetry
 
 def centred(image: Tensor) -> Tensor:
     """Crops lie near 1. A network without normalisation layers wants them around 0, with a spread near 1."""
-    return 4 * (image - 1)
+    return (image - 1).mul_(4)
 
 
 class PhaseGate(nn.Module):
@@ -62,22 +62,21 @@ class PhaseFusion(nn.Module):
         # A grouped convolution is one extractor for each phase, run in one call.
         self.extractors = nn.Sequential(
             nn.Conv2d(phases, phases * channels, 3, 2, 1, groups=phases, padding_mode="replicate"),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.AvgPool2d(2),
             nn.Conv2d(phases * channels, phases * channels, 3, 1, 1, groups=phases),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
         )
         self.fuse = nn.Sequential(
-            nn.Conv3d(phases * channels, width, 3, (1, 2, 2), (int(size[2] < 3), 1, 1)), nn.ReLU()
+            nn.Conv3d(phases * channels, width, 3, (1, 2, 2), (int(size[2] < 3), 1, 1)), nn.ReLU(inplace=True)
         )
         self.embed = nn.Linear(2 * width, width)
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
         batch, phases, slices = image.shape[:3]
         weights = self.gate(image) if self.gate else image.new_ones(batch, phases, slices)
-        features = self.extractors(
-            centred(image).transpose(1, 2).flatten(0, 1).contiguous(memory_format=torch.channels_last)
-        )
+        # The one copy that moves the slices into the batch also puts the channels last.
+        features = self.extractors(centred(image).movedim(1, -1).contiguous().flatten(0, 1).movedim(-1, 1))
         gated = features * weights.mT.flatten(0, 1).repeat_interleave(features.shape[1] // phases, 1)[..., None, None]
         fused = self.fuse(gated.unflatten(0, (batch, slices)).transpose(1, 2))
         # The lesion and the whole crop are pooled apart, so that one can be compared with the other.
@@ -108,16 +107,15 @@ class Grader(nn.Module):
         super().__init__()
         for phase in set(only_phases) - set(phases):
             raise InputError(f"only_phases has {phase}. {suggestion(phase, phases)}")
-        self.used, self.views = (
-            [list(phases).index(phase) for phase in only_phases or phases],
-            SYMMETRIES if flips else 1,
-        )
+        self.used = [list(phases).index(phase) for phase in only_phases or phases]
+        self.phases, self.views = len(phases), SYMMETRIES if flips else 1
         self.encoder = encoder(len(self.used))
         self.head = nn.Linear(getattr(self.encoder, "width"), len(grades_of(grading)))  # noqa: B009
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
         views = 1 if self.training else self.views
-        found = self.encoder(torch.cat([symmetry(image[:, self.used], number) for number in range(views)]))
+        used = image if self.used == list(range(self.phases)) else image[:, self.used]
+        found = self.encoder(torch.cat([symmetry(used, number) for number in range(views)]) if views > 1 else used)
         found["logits"] = self.head(found["embedding"].relu())
         found = {name: values.float().unflatten(0, (views, -1)).mean(0) for name, values in found.items()}
         if "phase_weights" in found:
