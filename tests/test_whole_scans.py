@@ -101,6 +101,14 @@ def test_result_files_give_the_five_most_confident_candidates_in_the_lungs(whole
     assert (found[10]["x"], found[10]["age"]) == ("", "61.5")
 
 
+def test_a_result_from_another_patients_folder_is_not_taken_for_its_file_name(whole, tmp_path):
+    rows = [row | {"image": str(whole[0].parent / row["image"])} for row in read(whole[0])[0:4:3]]
+    box = {"box": [[*whole[1]["p1", DATES[1]], 5, 5, 5]], "label_scores": [0.9]}
+    (tmp_path / "result.json").write_text(json.dumps([box | {"image": f"/moved/p1/{at}.nii"} for at in range(2)]))
+    with pytest.raises(SystemExit, match=r"1 fault:\n  row 2: .* no result"):
+        cli("detect", write(tmp_path / "scans.csv", rows), tmp_path / "out", "--results", tmp_path / "result.json")
+
+
 def test_a_click_is_carried_to_the_other_scan_and_another_patients_scan_is_refused(whole, runs, tmp_path):
     rows = [row | {"image": str(whole[0].parent / row["image"])} for row in read(whole[0])]
     rows = [*rows[2:6], rows[6] | {"patient_id": "p2", "date": "2022-01-01"}]

@@ -74,18 +74,24 @@ def _read_results(path: Path, scans: set[Path]) -> Callable[[Scan], Candidates]:
                 if _stems(entry["image"]) in found or not np.isfinite(boxes.sum() + scores.sum()):
                     raise InputError(f"the results for {entry['image']} are given twice, or are not numbers")
                 found[_stems(entry["image"])] = boxes[:, :3], scores
-    by_end: dict[tuple[str, ...], list[Candidates]] = {}
-    for stems, candidates in found.items():
+    by_end: dict[tuple[str, ...], list[tuple[str, ...]]] = {}
+    for stems in found:
         for length in range(1, len(stems) + 1):
-            by_end.setdefault(stems[:length], []).append(candidates)
+            by_end.setdefault(stems[:length], []).append(stems)
     ours = Counter(stems[:length] for stems in map(_stems, scans) for length in range(1, len(stems) + 1))
+    # A folder that holds only some of the scans, such as a patient's, says whose a result is.
+    holds = Counter(folder for stems in map(_stems, scans) for folder in set(stems[1:]))
+    telling = {folder for folder, count in holds.items() if count < len(scans)}
 
     def find(scan: Scan) -> Candidates:
-        """The shortest end of the path that names one result and one scan."""
+        """The shortest end of the path that names one result and one scan, unless the folder above says otherwise."""
         stems = _stems(scan.path)
         for end in (stems[:length] for length in range(1, len(stems) + 1)):
             if len(by_end.get(end, ())) == 1 and ours[end] == 1:
-                return by_end[end][0]
+                theirs = by_end[end][0]
+                parting = next((one for one, own in zip(theirs, stems, strict=False) if one != own), None)
+                if parting not in telling - set(stems):
+                    return found[theirs]
         raise InputError(f"{path} has no result whose image is plainly {scan.path}")
 
     return find
