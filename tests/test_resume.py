@@ -46,6 +46,11 @@ def test_after_a_full_disk_the_same_command_ends_with_the_same_weights(
     assert not list(run.rglob("*.partial")) and not RunFolder(run).checkpoint.exists()
 
 
+def test_a_run_resumes_with_its_own_config_as_it_must_after_an_upgrade(bundle, runs, manifests, tmp_path, monkeypatch):
+    run = interrupted(monkeypatch, bundle, manifests[bundle], tmp_path / "run", **SMALL[bundle], figures=[])
+    assert_same_weights(train(run, manifests[bundle], run), runs[bundle])
+
+
 def test_a_run_is_not_resumed_with_other_settings_or_cases_or_by_two_processes(manifests, tmp_path, monkeypatch):
     manifest, small = manifests["tavit"], SMALL["tavit"]
     run = interrupted(monkeypatch, "tavit", manifest, tmp_path / "run", **small)

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from ..data import Case
 from ..errors import InputError
 from ..io import atomic_write, new_folder, write_json, write_text
+from .migrations import as_recorded
 from .recipe import Recipe
 
 FORMAT_VERSION = 1
@@ -110,15 +111,18 @@ class RunFolder:
     def save_weights(self, network: torch.nn.Module) -> None:
         save_tensors(self.weights, {name: value.cpu() for name, value in network.state_dict().items()})
 
+    def started_with(self, what: str, content: Any) -> bool:
+        forms = as_recorded(content) if what == "settings" else [content]
+        return self.record().get(f"{what}_fingerprint") in map(digest, forms)
+
     def require_same(self, what: str, content: Any) -> None:
         """Note a fingerprint of the settings or the cohort. Once weights are saved it may not change."""
-        key, fingerprint = f"{what}_fingerprint", digest(content)
-        if self.has_progress() and self.record().get(key) != fingerprint:
+        if self.has_progress() and not self.started_with(what, content):
             raise InputError(
-                f"the unfinished run in {self.root} was started with different {what}. "
-                "Repeat its command to resume it, or name a new folder."
+                f"the unfinished run in {self.root} was started with different {what}. Repeat its command to resume "
+                "it (after an upgrade, with its own configs/train.json), or name a new folder."
             )
-        self.note(**{key: fingerprint})
+        self.note(**{f"{what}_fingerprint": digest(content)})
 
     def save_configs(self, recipe: Recipe) -> None:
         for name, config in recipe.saved_configs().items():

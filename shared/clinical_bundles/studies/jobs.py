@@ -62,7 +62,7 @@ class Job:
     def finished(self) -> bool:
         """A baseline has nothing to train."""
         recipe, record = self.recipe(), self.run.record()
-        if record.get("finished") and record["settings_fingerprint"] != digest(recipe.settings()):
+        if record.get("finished") and not self.run.started_with("settings", recipe.settings()):
             raise InputError(f"{self.run.root} was trained with different settings; name a new --output_dir")
         return bool(record.get("finished") or recipe.config.get("baseline"))
 
