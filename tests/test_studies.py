@@ -94,6 +94,13 @@ def test_a_paired_test_tells_a_better_variant_from_an_equal_one():
     assert better["p"] < 0.01 and 0 < better["ci_low"] < better["difference"]
 
 
+def test_a_score_that_the_first_fold_lacks_is_pooled_over_the_other_folds():
+    rows = [{"patient_id": str(n), "true_label": n % 2, "risk": 0.5} for n in range(40)]
+    guessed = [row | {"schedule_risk": row["true_label"]} for row in rows[20:]]
+    found = VariantResult("a", RiskScores(), {0: [rows[:20], guessed]}).summary("schedule_auc")
+    assert (found["runs"], found["mean"], found["pooled"]) == (1, 1, 1)
+
+
 def assert_trains_and_predicts(recipe, cohort):
     if assets := recipe.get("assets"):
         assets.prepare(cohort.cases, None)

@@ -48,9 +48,16 @@ class RiskScores:
         return binary_scores(*self.truth_and_probability(columns)) | self.of_schedule(columns)
 
     def of_schedule(self, columns: Columns) -> dict[str, float]:
-        """A guess that is worse than chance is an accident of cross-validation, and counts as chance."""
+        """A guess that is worse than chance is an accident of cross-validation, and counts as chance.
+
+        Pooled folds may include one that was too small for guesses.
+        """
         guesses = {name: columns.get(name.replace("auc", "risk")) for name in self.shortcuts}
-        return {name: max(auc(columns["true_label"], risk), 0.5) for name, risk in guesses.items() if risk is not None}
+        return {
+            name: max(auc(np.where(np.isnan(risk), np.nan, columns["true_label"]), risk), 0.5)
+            for name, risk in guesses.items()
+            if risk is not None
+        }
 
     def truth_and_probability(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
         return columns["true_label"], columns["risk"]

@@ -45,7 +45,8 @@ class VariantResult:
 
 
 def _stack(tables: list[Any]) -> dict[str, np.ndarray]:
-    return {name: np.array([table.get(name, np.nan) for table in tables]) for name in tables[0]}
+    names = dict.fromkeys(name for table in tables for name in table)
+    return {name: np.array([table.get(name, np.nan) for table in tables]) for name in names}
 
 
 def paired_tests(results: list[VariantResult]) -> list[dict[str, Any]]:
