@@ -113,7 +113,7 @@ class RunFolder:
 
     def started_with(self, what: str, content: Any) -> bool:
         forms = as_recorded(content) if what == "settings" else [content]
-        return self.record().get(f"{what}_fingerprint") in map(digest, forms)
+        return self.record().get(f"{what}_fingerprint") in {digest(form) for form in forms}
 
     def require_same(self, what: str, content: Any) -> None:
         """Note a fingerprint of the settings or the cohort. Once weights are saved it may not change."""
