@@ -32,7 +32,7 @@ programs:
 	{ echo "Put chromium and DCMTK's dsrdump on the path, then run this again."; exit 1; }
 
 $(LABEL): $(READY)
-	$(BIN)/clinical-bundles install-label
+	PIP_CONSTRAINT=constraints.txt $(BIN)/clinical-bundles install-label
 	touch $@
 
 $(READY): pyproject.toml constraints.txt
