@@ -13,7 +13,7 @@ def training_curves(evidence: Evidence) -> Panel:
     names = ["loss", *(name for name in history[-1] if name.startswith("validation_"))]
     figure = new_figure(4.4 * len(names), 2.8)
     for axes, name, colour in zip(
-        figure.subplots(1, len(names), squeeze=False)[0], names, (BLUE, ORANGE), strict=False
+        figure.subplots(1, len(names), sharex=True, squeeze=False)[0], names, (BLUE, ORANGE), strict=False
     ):
         axes.plot(
             *zip(*[(entry["epoch"], entry[name]) for entry in history if name in entry], strict=True),

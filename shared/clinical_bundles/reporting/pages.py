@@ -94,7 +94,8 @@ def write_report(
 ) -> None:
     caption = (
         "Intervals are from 1,000 resamples of the patients. The constant answer is the best single answer "
-        "for these cases. A score that these cases leave undefined, such as the AUC of one class, is left out."
+        "for these cases or, for text, the most typical training report. A score that these cases leave undefined, "
+        "such as the AUC of one class, is left out."
     )
     with drawing():
         panels = [
