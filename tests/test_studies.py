@@ -101,15 +101,19 @@ def test_a_score_that_the_first_fold_lacks_is_pooled_over_the_other_folds():
     assert (found["runs"], found["mean"], found["pooled"]) == (1, 1, 1)
 
 
+def weight_sums(network):
+    return torch.stack([each.detach().sum(dtype=torch.float64) for each in network.parameters()])
+
+
 def assert_trains_and_predicts(recipe, cohort):
     if assets := recipe.get("assets"):
         assets.prepare(cohort.cases, None)
     model = Model(recipe)
     getattr(model.network, "begin_training", lambda *_, **__: None)([case.labels for case in cohort.cases], fresh=True)
-    before = torch.nn.utils.parameters_to_vector(each.flatten() for each in model.network.parameters())
+    before = weight_sums(model.network)
     recipe["train::dataset"].fill(cohort.cases[:2], cohort.store)
     recipe["train::trainer"].run()
-    after = torch.nn.utils.parameters_to_vector(each.flatten() for each in model.network.parameters())
+    after = weight_sums(model.network)
     assert after.isfinite().all() and not torch.equal(before, after)
     assert tuple(model.predict(cohort.cases[:1], cohort.store)[0]) == tuple(recipe["postprocessing"].columns)
 
