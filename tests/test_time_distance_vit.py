@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from clinical_bundles.engine import Recipe
 from clinical_bundles.layers import SelfAttention, TemporalEmphasis, TimeAwareAttention, sinusoid
+from clinical_bundles.layers.linear import TrainedLinear
 from clinical_bundles.networks import CropEncoder, TimeDistanceViT
 
 AXES = ("query", "key", "pairwise")
@@ -93,3 +94,13 @@ def test_the_fast_training_path_has_the_plain_ones_values_and_gradients(attentio
     layer.eval()
     for one, other in zip(fast, results(), strict=True):
         torch.testing.assert_close(one, other, atol=1e-4 * other.abs().max().item(), rtol=0)
+
+
+@pytest.mark.parametrize(("before", "after", "bias"), [(8, 24, True), (24, 8, False), (16, 16, True), (1, 5, True)])
+def test_a_linear_layer_of_many_rows_has_the_plain_gradients(before, after, bias):
+    torch.manual_seed(0)
+    layer, rows = TrainedLinear(before, after, bias=bias), torch.randn(4, 70, before, requires_grad=True)
+    inputs, gradient = (rows, *layer.parameters()), torch.randn(4, after, 70).mT
+    plain = torch.nn.functional.linear(rows, layer.weight, layer.bias)
+    found, wanted = (torch.autograd.grad(each, inputs, gradient) for each in (layer(rows), plain))
+    torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)

@@ -32,7 +32,11 @@ class _Product(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (rows, weight), flat = ctx.saved_tensors, gradient.flatten(0, -2)
         of_bias = flat.sum(0) if ctx.needs_input_grad[2] else None
-        return _product(gradient, weight.T, None), flat.T @ rows.flatten(0, -2), of_bias
+        outputs, inputs = flat.T, rows.flatten(0, -2).T
+        # oneDNN copies its first operand, so the narrower one goes there.
+        narrows = len(outputs) <= len(inputs)
+        of_weight = _product(outputs, inputs, None) if narrows else _product(inputs, outputs, None).T
+        return _product(gradient, weight.T, None), of_weight, of_bias
 
 
 class _Packing(nn.Module):
