@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
 from ..errors import InputError
 from ..io import write_json, write_text
-from ..layers.wording import REMOVED, runs_of, sentences, tag_names, typicality, without_removed
+from ..layers.wording import tag_names, typicality
 from ..locations import from_hub
-from ..metrics import stated_findings
 from .cohort import Case
+from .report_text import MIN_PATIENTS, common_history, common_words, is_common, target_sentences, with_blanks
 
 PARTS = ("image", "history", "decoder")
 NORMAL_REPORT = "The heart is normal in size. The lungs are clear. There is no pleural effusion or pneumothorax."
@@ -21,6 +21,8 @@ NORMAL_REPORT = "The heart is normal in size. The lungs are clear. There is no p
 
 class ReportAssets:
     """Fitted on the training cases, saved in the run, and read from there if ``folder`` has them.
+
+    They leave the hospital in a zip, so they hold no word that fewer than three patients' texts have.
 
     Args:
         pretrained: for "image", "history" and "decoder", a name on the model hub, a folder, or None.
@@ -47,18 +49,22 @@ class ReportAssets:
     def __getitem__(self, name: str) -> Any:
         """One of the entries of assets.json, which ``fit`` lists."""
         if not self._saved:
-            self.fit([Case("", [], {"history": ""}, {"findings": "untrained", "tags": "none"})] * self._min_tag_cases)
+            names, labels = range(MIN_PATIENTS + self._min_tag_cases), {"findings": "untrained", "tags": "none"}
+            self.fit([Case(str(name), [], {"history": ""}, labels) for name in names])
         return self._saved[name]
 
     def fit(self, cases: Sequence[Case]) -> None:
-        reports = [target_sentences(case.labels["findings"]) for case in cases]
+        words = _common_words(cases)
+        reports = [target_sentences(case.labels["findings"], words) for case in cases]
+        if not any(reports):
+            raise InputError(f"no sentence of the training reports has only words that {MIN_PATIENTS} patients share")
         counts = Counter(tag for case in cases for tag in tag_names(case.labels["tags"]))
-        tags = sorted(tag for tag, count in counts.items() if count >= self._min_tag_cases)
+        tags = sorted(tag for tag, count in counts.items() if count >= self._min_tag_cases and is_common(tag, words))
         if not tags:
-            raise InputError(f"no tag has {self._min_tag_cases} training cases; add tags or lower min_tag_cases")
+            raise InputError(f"no tag has {self._min_tag_cases} training cases of {MIN_PATIENTS} patients; add tags or lower min_tag_cases")
         texts = {
             "decoder": [line for lines in reports for line in lines],
-            "history": [*(case.inputs["history"] for case in cases), *tags],
+            "history": [*(common_history(case.inputs["history"], words) for case in cases), *tags],
         }
         self.tokenizers = {part: self._tokenizer(part, lines) for part, lines in texts.items()}
         configs = {part: self._config(part) for part in PARTS}
@@ -70,30 +76,32 @@ class ReportAssets:
         tokens = used if self._limit_vocabulary else set(range(self.tokenizers["decoder"].get_vocab_size()))
         if not self._pretrained["history"]:
             configs["history"]["vocab_size"] = self.tokenizers["history"].get_vocab_size()
-        own = {token: at for at, token in enumerate([*marks, *sorted(tokens - set(marks))])}
-        spell = self.tokenizers["decoder"].decode
-        starts = {token for token in used if not self._pretrained["decoder"] or spell([token])[:1] in (" ", ".")}
         self.fixed_report, shared_report = _fixed_reports(cases)
         self._saved = {
             "configs": configs,
             "tags": tags,
             "tag_shares": [round(counts[tag] / len(cases), 3) for tag in tags],
             "tag_pieces": [self.tokenizers["history"].encode(tag, add_special_tokens=False).ids or [0] for tag in tags],
-            "vocabulary": list(own),
-            "phrases": _common_phrases([[own[token] for token in each.ids if token in starts] for each in encoded]),
-            "word_starts": sorted(own[token] for token in starts),
+            "vocabulary": [*marks, *sorted(tokens - set(marks))],
+            "words": sorted(words),
             "shared_report": shared_report,
         }
 
     def prepare(self, cases: Sequence[Case], earlier: Path | None) -> None:
         """For training: fit, or take over those of the run whose weights it starts from."""
         self.load(earlier) if earlier else self.fit(cases)
+        if self["words"] is None:
+            self._saved["words"] = sorted(_common_words(cases))
 
-    def first_tokens(self, groups: Sequence[Sequence[str]]) -> list[list[int]]:
-        """Groups of words by their first tokens, leaving out those that the decoder cannot write."""
-        own = {token: at for at, token in enumerate(self["vocabulary"])}
-        firsts = ([self.tokenizers["decoder"].encode(f" {word}").ids[0] for word in words] for words in groups)
-        return [[own[token] for token in tokens if token in own] for tokens in firsts]
+    def carried_text(self) -> str:
+        """What a zip tells of the training texts."""
+        return (
+            f"{len(self['words'] or ()):,} words of the reports, histories and tags, each used for at least "
+            f"{MIN_PATIENTS} patients (listed in models/assets.json), and this report: {self['shared_report']}"
+        )
+
+    def holds_rare_words(self) -> bool:
+        return bool(self._saved.get("cleaned_vocabulary"))
 
     def save(self, folder: Path) -> None:
         for part, tokenizer in self.tokenizers.items():
@@ -103,6 +111,9 @@ class ReportAssets:
 
     def load(self, folder: Path) -> None:
         self._saved = json.loads((folder / "assets.json").read_text(encoding="utf-8"))
+        if "words" not in self._saved:  # Format 1 learned every word, after the customary cleaning.
+            self._saved = {name: value for name, value in self._saved.items() if name not in ("phrases", "word_starts")}
+            self._saved |= {"words": None, "cleaned_vocabulary": True}
         # The fixed report may be one patient's own, so a zip leaves it out and uses a shared one.
         own = folder / "fixed_report.txt"
         self.fixed_report = own.read_text(encoding="utf-8") if own.exists() else self._saved["shared_report"]
@@ -125,40 +136,32 @@ class ReportAssets:
             tokenizer.no_padding()
             tokenizer.no_truncation()
             return tokenizer
-        spaces = pre_tokenizers.WhitespaceSplit() if part == "decoder" else pre_tokenizers.Whitespace()
-        splitter = pre_tokenizers.Sequence([pre_tokenizers.Split(".", "isolated"), spaces])
-        words = sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(text.lower())})
+        # The decoder's words keep their case and signs. Only a full stop that ends a word stands alone.
+        stops = pre_tokenizers.Split(Regex(r"\.(?!\S)"), "isolated")
+        splitter = pre_tokenizers.Sequence([stops, pre_tokenizers.WhitespaceSplit()])
+        if part == "history":
+            splitter, texts = pre_tokenizers.Whitespace(), map(str.lower, texts)
+        words = sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(text)})
         vocabulary = {word: at for at, word in enumerate(["[END]", "[UNK]", "[CLS]", "[SEP]", *words])}
         tokenizer = Tokenizer(models.WordLevel(vocabulary, "[UNK]"))
-        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), splitter
+        tokenizer.pre_tokenizer = splitter
         if part == "history":
+            tokenizer.normalizer = normalizers.Lowercase()
             tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
         return tokenizer
 
 
-def target_sentences(findings: str) -> list[str]:
-    """What the decoder learns to write: cleaned sentences, without those that de-identification left broken.
-
-    One that states a finding is kept all the same, less its marks.
-    """
-    cleaned = sentences(REMOVED.sub("xxxx", findings))
-    kept = [each for each in cleaned if not REMOVED.search(each) or stated_findings(each)]
-    return [f" {sentence}." for sentence in map(without_removed, kept or cleaned) if sentence]
-
-
-def _common_phrases(reports: Sequence[Sequence[int]]) -> list[tuple[tuple[int, ...], list[float]]]:
-    """The runs of 1 to 4 words in at least 1% and five of the reports, as ``Consensus`` takes them."""
-    holders = Counter(run for report in reports for size in range(1, 5) for run in runs_of(report, size))
-    shares: dict[tuple[int, ...], list[float]] = {}
-    for (run, _), count in sorted(holders.items()):
-        if count >= max(5, len(reports) / 100):
-            shares.setdefault(run, []).append(round(count / len(reports), 4))
-    return list(shares.items())
+def _common_words(cases: Sequence[Case]) -> set[str]:
+    return common_words(
+        (case.patient_id, text)
+        for case in cases
+        for text in (case.labels["findings"], case.labels["tags"], case.inputs["history"])
+    )
 
 
 def _fixed_reports(cases: Sequence[Case]) -> tuple[str, str]:
-    """The most typical training report, and the most typical of those that several patients share."""
+    """The most typical training report, and the most typical of those that three patients share."""
     reports = [case.labels["findings"] for case in cases]
     holders = Counter(report for report, _ in {(case.labels["findings"], case.patient_id) for case in cases})
     ranked = [report for _, report in sorted(zip(typicality(reports), reports, strict=True), reverse=True)]
-    return ranked[0], next((report for report in ranked if holders[report] > 1), NORMAL_REPORT)
+    return ranked[0], with_blanks(next((report for report in ranked if holders[report] >= MIN_PATIENTS), NORMAL_REPORT))

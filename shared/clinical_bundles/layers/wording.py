@@ -1,4 +1,4 @@
-"""Report text in the one form that training and scoring share."""
+"""The customary cleaning of report text, which is for scoring only."""
 
 import re
 from collections import Counter

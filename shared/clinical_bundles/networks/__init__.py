@@ -1,7 +1,6 @@
 """The papers' networks and their baselines. They know no engine and no file."""
 
 from .beam_search import BeamSearch
-from .consensus import Consensus
 from .history_baselines import DistancedLSTM, SingleScanNetwork
 from .masked_autoencoder import MaskedAutoencoder
 from .memory_decoder import MemoryDrivenDecoder
@@ -19,7 +18,6 @@ from .time_distance_vit import TimeDistanceViT
 __all__ = [
     "MCF3DCNN",
     "BeamSearch",
-    "Consensus",
     "ConvolutionalEncoder",
     "CropEncoder",
     "DenseNetEncoder",

@@ -1,6 +1,5 @@
 """Beam search over a batch of cases."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,7 +17,6 @@ class BeamSearch:
 
     Args:
         no_repeat: no run of this many tokens occurs twice, which rules out loops.
-        rescore: turns the next tokens' log probabilities into scores, given the texts so far.
     """
 
     def __init__(
@@ -29,12 +27,11 @@ class BeamSearch:
         min_tokens: int = 1,
         length_penalty: float = 1.0,
         no_repeat: int = 5,
-        rescore: Callable[[Tensor, Tensor], Tensor] | None = None,
     ) -> None:
         if beams < 1 or no_repeat < 2 or not 0 <= min_tokens <= max_tokens:
             raise InputError("wanted beams of 1 or more, no_repeat of 2 or more, and min_tokens up to max_tokens")
         self.beams, self.max_tokens, self.min_tokens = beams, max_tokens, min_tokens
-        self.length_penalty, self.no_repeat, self.rescore = length_penalty, no_repeat, rescore
+        self.length_penalty, self.no_repeat = length_penalty, no_repeat
 
     def __call__(self, decoder: Any, state: Any, cases: int, device: torch.device) -> Tensor:
         """``(cases, max_tokens)``, filled up with END."""
@@ -44,9 +41,6 @@ class BeamSearch:
         texts = torch.full((cases, 1), END, device=device)
         for length in range(self.max_tokens + 1):
             steps = self._allowed(decoder(texts[:, -1:], state).float().log_softmax(-1), texts, length)
-            # At the limit every text must be able to end.
-            if self.rescore is not None and length < self.max_tokens:
-                steps = self.rescore(steps, texts)
             scores = totals[..., None] + steps.unflatten(0, totals.shape)
             first_row = torch.arange(len(live), device=device) * totals.shape[1]
             scale = (length + 1) ** self.length_penalty

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..data import Batch, ReportAssets, Source
-from ..data.report_assets import target_sentences
+from ..data.report_text import common_history, draft_text, target_sentences
 from ..errors import InputError
 from ..io import read_radiograph
 from ..layers.wording import END, REST, tag_names
@@ -32,6 +32,8 @@ class LoadViews:
         views = np.array([inputs[name] is not None for name in ("frontal", "lateral")])
         image = np.zeros((2, self.size, self.size), np.uint8)
         image[views] = for_each([inputs[name] for name in ("frontal", "lateral") if inputs[name]], self._view)
+        if views.all() and np.array_equal(*image):
+            raise InputError("its frontal and lateral views are the same image")
         return {"image": image, "views": views, "history_text": np.array(inputs["history"])}
 
     def _view(self, source: Source) -> np.ndarray:
@@ -71,10 +73,12 @@ class EncodeTexts:
     ) -> None:
         self.assets, self.history_tokens, self.report_tokens = assets, history_tokens, report_tokens
         self.findings_first = findings_first
+        self._words = set(assets["words"] or ())
         self._own = {token: at for at, token in enumerate(assets["vocabulary"])}
 
     def __call__(self, batch: Batch) -> Batch:
-        histories = [self.assets.tokenizers["history"].encode(text).ids for text in batch["history_text"]]
+        texts = [common_history(text, self._words) if self._words else text for text in batch["history_text"]]
+        histories = [self.assets.tokenizers["history"].encode(text).ids for text in texts]
         kept = [torch.tensor([*tokens[:-1][: self.history_tokens - 1], tokens[-1]]) + 1 for tokens in histories]
         added = {"history": pad_sequence(kept, batch_first=True)}
         if "findings" in batch:
@@ -93,7 +97,9 @@ class EncodeTexts:
     def _report(self, findings: str) -> list[int]:
         """The start mark, then whole sentences while they fit and the vocabulary can spell them."""
         parts: dict[bool, list[int]] = {True: [END], False: [REST] * self.findings_first}
-        for sentence in target_sentences(findings):
+        for sentence in target_sentences(findings, self._words):
+            if self.assets.holds_rare_words():  # Such a vocabulary has no capitals or commas.
+                sentence = sentence.lower().replace(",", "")
             pieces = self.assets.tokenizers["decoder"].encode(sentence).ids
             if sum(map(len, [*parts.values(), pieces])) <= self.report_tokens and set(pieces) <= self._own.keys():
                 parts[self.findings_first and bool(stated_findings(sentence))] += [self._own[piece] for piece in pieces]
@@ -118,10 +124,8 @@ class Reports:
         return rows
 
     def _text(self, words: list[int]) -> str:
-        text = self.assets.tokenizers["decoder"].decode(
-            [self.assets["vocabulary"][word] for word in words if word > REST]
-        )
-        return " ".join(f"{part.strip().capitalize()}." for part in text.split(".") if part.strip())
+        tokens = [self.assets["vocabulary"][word] for word in words if word > REST]
+        return draft_text(self.assets.tokenizers["decoder"].decode(tokens))
 
     def uncertainty(self, row: Mapping[str, Any]) -> float:
         return float(np.mean([1 - abs(2 * row[f"p_{tag}"] - 1) for tag in self.assets["tags"]]))
