@@ -110,12 +110,12 @@ def write_enhanced(path, affine):
     dataset(pixels, SOPClassUID=EnhancedCTImageStorage, **groups).save_as(path, enforce_file_format=True)
 
 
-def write_volume(path, affine=None, voxels=None):
+def write_volume(path, affine=None, voxels=None, **attributes):
     """By the name's ending; DICOM if it has none."""
     affine = affine_of() if affine is None else affine
     voxels = voxels_of(affine) if voxels is None else voxels
     if not path.suffix:
-        write_series(path, affine, voxels)
+        write_series(path, affine, voxels, **attributes)
     elif ".nii" in path.name or path.suffix == ".hdr":
         nibabel.save(nibabel.Nifti1Image(voxels.T, np.diag([-1, -1, 1, 1]) @ affine), path)
     else:
@@ -127,7 +127,7 @@ def write_volume(path, affine=None, voxels=None):
     return path
 
 
-def write_chest(path, diameter_mm=12.0):
+def write_chest(path, diameter_mm=12.0, **attributes):
     """A ball in lung at the origin, 160 mm across."""
     shape = (9, 160, 160)
     affine = np.diag([1.0, 1.0, 1.5, 1.0])
@@ -137,4 +137,4 @@ def write_chest(path, diameter_mm=12.0):
         return -850 + 880 * (diameter_mm / 2 + 0.5 - np.linalg.norm(points, axis=-1)).clip(0, 1)
 
     noise = np.random.default_rng(0).integers(-20, 20, shape, np.int16)
-    return write_volume(path, affine, voxels_of(affine, field, shape) + noise)
+    return write_volume(path, affine, voxels_of(affine, field, shape) + noise, **attributes)

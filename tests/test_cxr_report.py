@@ -6,7 +6,6 @@ import torch
 from transformers import GPT2Config, GPT2LMHeadModel
 
 import clinical_bundles
-from clinical_bundles.data.report_assets import target_sentences
 from clinical_bundles.layers import PackedLinear, RelationalMemory
 from clinical_bundles.networks import BeamSearch, MemoryDrivenDecoder, Sampling
 from clinical_bundles.transforms.drafts import best_draft
@@ -155,10 +154,3 @@ def test_int8_stays_near_float32_and_new_weights_are_packed_again():
             layer.load_state_dict(torch.nn.Linear(96, 40).state_dict())
             wanted = torch.nn.functional.linear(rows, layer.weight, layer.bias)
             assert ((layer(rows) - wanted).abs().amax(1) < tolerance * wanted.abs().amax(1)).all()
-
-
-def test_sentences_broken_by_deidentification_are_not_learned_unless_they_state_a_finding():
-    assert target_sentences("The XXXX are intact. No effusion. XXXX opacities at the base.") == [
-        " no effusion.",
-        " opacities at the base.",
-    ]

@@ -113,7 +113,7 @@ def test_bad_or_mixed_features_are_named_with_their_row(tmp_path, content, cells
 def test_pretraining_meets_only_training_patients_and_all_its_weights_are_loaded(tmp_path):
     manifest = write(tmp_path / "m.csv", feature_rows(tmp_path))
     first = pretrain(manifest, tmp_path / "first", **QUICK)
-    assert len(RunFolder(first).seen()) == 2 * sum(row["split"] == "train" for row in read(first / "splits.csv"))
+    assert len(RunFolder(first).seen().patients) == sum(row["split"] == "train" for row in read(first / "splits.csv"))
     run = train("tavit", manifest, tmp_path / "run", **QUICK, initial_weights=str(first), learning_rate=1e-9)
     before, after = (torch.load(each / "models" / "model.pt") for each in (first, run))
     torch.testing.assert_close({name: before[f"network.{name}"] for name in after}, after, atol=1e-6, rtol=0)

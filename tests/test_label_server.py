@@ -11,7 +11,8 @@ from monailabel.client.client import MONAILabelClientException
 import chests
 import clinical_bundles
 from clinical_bundles.engine import RunFolder
-from clinical_bundles.io import open_volume
+from clinical_bundles.io import open_volume, write_nifti
+from clinical_bundles.transforms import grid_mm
 from commands import cli, read, write
 from scans import write_chest
 from serving import server
@@ -131,6 +132,29 @@ def test_uploads_are_deleted_when_the_server_is_stopped(studies, tmp_path):
         upload = Path(client.create_session(str(studies / "chest.nii.gz"))["session_info"]["image"])
         assert upload.exists()
     assert not upload.exists()
+
+
+def test_a_click_on_a_mask_keeps_its_size_and_a_mixup_is_refused(client, runs, studies):
+    row = read(studies / "hcc_grading.csv")[-1]
+    ball, center = np.linalg.norm(grid_mm((30, 30, 30), (1, 1, 1)), axis=-1) < 14, [float(row[axis]) for axis in "xyz"]
+    write_nifti(studies / "ball.nii", ball.astype(np.uint8), spacing_mm=(1, 1, 1), center_lps_mm=center)
+    table = (studies / "hcc_grading.csv").read_bytes()
+    write(
+        studies / "hcc_grading.csv",
+        [masked := row | dict.fromkeys(["x", "y", "z", "size_mm"], "") | {"mask": "ball.nii"}],
+    )
+    try:
+        clicked = client.infer("hcc_grading", row["portal"], {"foreground": [[31, 25, 12]]})[1]
+    finally:
+        (studies / "hcc_grading.csv").write_bytes(table)
+    assert [clicked] == direct(runs, studies, "hcc_grading", [masked])
+    write_chest(studies / "stranger", PatientID="other", StudyInstanceUID="1.9")
+    scans = [
+        {"date": f"202{at}-01-01", "image": name, "x": 0, "y": 0, "z": 0}
+        for at, name in enumerate(["stranger", "series"])
+    ]
+    with pytest.raises(MONAILabelClientException, match="different patients"):
+        client.infer("tavit", "series", {"rows": scans})
 
 
 def test_the_labelling_loop_ends_in_a_new_run(client, runs, studies):

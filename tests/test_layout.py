@@ -9,7 +9,7 @@ LEVELS = [
     {"engine", "reporting", "datasets"},
     {"networks", "data", "transforms", "losses", "metrics"},
     {"layers", "io"},
-    {"errors", "locations", "ranks"},
+    {"errors", "locations", "ranks", "user_text"},
 ]
 PACKAGE = ROOT / "shared" / "clinical_bundles"
 

@@ -126,6 +126,7 @@ def test_every_format_gives_one_risk_and_no_patient_detail_leaks(runs, tmp_path,
             "y": 0,
             "z": 0,
             "label": scans % 2,
+            "skip_checks": "time",
         }
         for name in ("dicom", "a.nii.gz", "a.mhd")
         for image in [write_chest(tmp_path / name)]
@@ -195,7 +196,7 @@ def test_missing_or_foreign_weights_and_newer_formats_are_refused(runs, manifest
         infer(tmp_path / "mine", manifests["tavit"], tmp_path / "out")
     with pytest.raises(SystemExit, match="does not fit"):
         infer(runs["tavit"], manifests["tavit"], tmp_path / "out", depth=3)
-    (shutil.copytree(runs["tavit"], tmp_path / "newer") / "run.json").write_text('{"format_version": 2}')
+    (shutil.copytree(runs["tavit"], tmp_path / "newer") / "run.json").write_text('{"format_version": 99}')
     with pytest.raises(clinical_bundles.InputError, match="newer release"):
         clinical_bundles.load(tmp_path / "newer")
 

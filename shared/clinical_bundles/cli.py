@@ -9,6 +9,7 @@ from fire.decorators import SetParseFn
 
 from .errors import InputError, short_errors, suggestion
 from .locations import bundle_folder
+from .user_text import AS_TYPED
 
 
 @SetParseFn(str)
@@ -28,7 +29,7 @@ def prepare(dataset: str, source: str, destination: str | None = None, **options
     """
     from .datasets import IMPORTERS, SIMULATORS
     from .engine.overrides import checked_options
-    from .io import new_folder
+    from .io import filling
 
     known = IMPORTERS | SIMULATORS
     if dataset not in known:
@@ -38,24 +39,24 @@ def prepare(dataset: str, source: str, destination: str | None = None, **options
     if dataset in IMPORTERS and not Path(source).exists():
         raise InputError(f"{source} does not exist")
     options = checked_options(known[dataset], options)
-    folder = new_folder(Path(destination or source))
-    known[dataset](*[Path(source)] * (dataset in IMPORTERS), folder, **options)
+    sources = [Path(source)] if dataset in IMPORTERS else []
+    with filling(Path(destination or source), [dataset, [path.resolve() for path in sources], options]) as folder:
+        known[dataset](*sources, folder, **options)
     print(f"Wrote {folder / 'manifest.csv'}")
 
 
-@SetParseFn(str, "bundle", "manifest", "variant")
+@SetParseFn(str, "bundle", "variant", *AS_TYPED)
 def check(bundle: str, manifest: str, variant: str = "default", **settings: Any) -> None:
-    """List every fault in a labelled cohort, or show how training would split it."""
-    from .engine import CheckedCohort, Recipe
+    """List every fault in a labelled cohort, or show how training would split it.
 
-    recipe = Recipe.of_variant(bundle, variant, manifest=manifest, **settings)
-    cohort = CheckedCohort.read(recipe, Path(manifest))
-    print(f"{cohort.summary(recipe, cohort.split(recipe))}\nNo faults.")
+    With --pictures true, also draw what the network will see of each case, into --output_dir.
+    """
+    from .engine import Recipe, check_cohort
+
+    check_cohort(Recipe.of_variant(bundle, variant, manifest=manifest, **settings))
 
 
-@SetParseFn(
-    str, "bundle", "manifest", "output_dir", "variants", "only_folds", "seeds", "jobs", "choose_among", "inner_folds"
-)
+@SetParseFn(str, "bundle", "variants", "only_folds", "seeds", "jobs", "choose_among", "inner_folds", *AS_TYPED)
 def study(
     bundle: str,
     manifest: str,

@@ -1,5 +1,6 @@
 """The one error that stands for a user's mistake, and how commands show it."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -25,9 +26,12 @@ def fault_list(faults: Sequence[str], total: int | None = None) -> str:
 
 @contextmanager
 def short_errors() -> Iterator[None]:
-    """Exit with a message, not a traceback, on bad input and on trouble with the disk."""
+    """Exit with a message, not a traceback, on bad input, on trouble with the disk, and on Ctrl-C."""
     try:
         yield
+    except KeyboardInterrupt:
+        print("Stopped. Repeat the command to go on.", file=sys.stderr)
+        raise SystemExit(130) from None
     except Exception as error:
         # MONAI wraps what a component or a transform raises, so look down the chain of causes.
         cause: BaseException | None = error

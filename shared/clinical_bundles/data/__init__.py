@@ -1,15 +1,17 @@
 """Cohorts: manifests, cases, splits, the crop cache and batches."""
 
 from .cache import CropCache
-from .cohort import DESCRIPTION, SOURCE_PATIENT, Case, Cohort, Source, describe
+from .cohort import DESCRIPTION, SOURCE_PATIENT, Case, Cohort, describe
 from .controls import ShuffledImages
 from .dataset import Batch, Batches, CaseDataset, CaseStore, RowFaults, collate
+from .file_check import FileCheck
 from .histories import DAYS_PER_MONTH, ScanHistories
 from .history_assets import HistoryAssets
 from .lesions import LiverLesions
 from .nodules import Nodules
 from .radiographs import RadiographStudies
 from .report_assets import ReportAssets
+from .sources import Source, phases_of, volume_of
 from .splits import Splits
 from .threads import each_read
 
@@ -24,6 +26,7 @@ __all__ = [
     "CaseStore",
     "Cohort",
     "CropCache",
+    "FileCheck",
     "HistoryAssets",
     "LiverLesions",
     "Nodules",
@@ -37,4 +40,6 @@ __all__ = [
     "collate",
     "describe",
     "each_read",
+    "phases_of",
+    "volume_of",
 ]

@@ -4,9 +4,13 @@ import hashlib
 import inspect
 import os
 import pickle
+import re
+import sys
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +21,7 @@ from .cohort import Case
 
 Arrays = dict[str, np.ndarray]
 Transform = Callable[[dict[str, Any]], Arrays]
+READERS = ("monai", "nibabel", "numpy", "pillow", "pydicom", "scipy", "simpleitk")
 
 
 def cache_folder() -> Path:
@@ -27,14 +32,14 @@ def cache_folder() -> Path:
 class CropCache:
     """Run ``transform`` on a case once.
 
-    An entry's name covers the transform's settings and code, the readers' code, the case's inputs,
-    and the size and times of every file behind them. A change to any of these is a miss.
+    An entry's name covers the transform's settings and code, this package's code, the reading libraries' versions,
+    the case's inputs, and the size and times of every file behind them. A change to any of these is a miss.
     """
 
     def __init__(self, transform: Transform) -> None:
         self.transform = transform
         steps = getattr(transform, "transforms", [transform])
-        recipe = hashlib.sha256(pickle.dumps(steps) + _package_code())
+        recipe = hashlib.sha256(pickle.dumps(steps) + package_digest())
         for step in steps:
             recipe.update(Path(inspect.getfile(type(step))).read_bytes())
         self._recipe = recipe.hexdigest()
@@ -49,21 +54,41 @@ class CropCache:
 
 
 def cached_arrays(key: bytes, make: Callable[[], Arrays]) -> Arrays:
-    name = hashlib.sha256(key).hexdigest()
-    entry = cache_folder() / name[:2] / f"{name}.npz"
-    try:
-        with np.load(entry) as stored:
-            return dict(stored)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-        pass  # Absent, or damaged as its checksum shows: make it again.
+    """What ``make`` gives, from the cache if it is there. A cache that cannot be written only costs time."""
+    name, folder = hashlib.sha256(key).hexdigest(), cache_folder()
+    entry = folder / name[:2] / f"{name}.npz"
+    _close_to_others(folder)
+    # Absent, or damaged as its checksum shows: make it again.
+    with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(entry) as stored:
+        return dict(stored)
     arrays = make()
-    cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)  # The entries are patient data.
-    with atomic_write(entry, durable=False) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        entry.parent.mkdir(exist_ok=True, mode=0o700)
+        with atomic_write(entry, durable=False) as file:
+            np.savez(file, **arrays)  # type: ignore[arg-type]
+    except OSError as error:
+        _say_once(f"The cache {folder} cannot be written ({error.strerror}), so images will be read again next time.")
     return arrays
 
 
 @cache
-def _package_code() -> bytes:
-    package = Path(__file__).parents[1]
-    return b"".join(path.read_bytes() for name in ("io", "transforms") for path in sorted(package.glob(f"{name}/*.py")))
+def _close_to_others(folder: Path) -> None:
+    """The entries are patient data. A folder that also holds other things keeps its own permissions."""
+    with suppress(OSError):
+        found = list(folder.iterdir())
+        own = [path for path in found if re.fullmatch("[0-9a-f]{2}", path.name)]
+        for path in own + [folder] * (len(own) == len(found)):
+            with suppress(OSError):
+                path.chmod(path.stat().st_mode & 0o700)
+
+
+@cache
+def _say_once(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+@cache
+def package_digest() -> bytes:
+    code = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return hashlib.sha256(code + repr(list(map(metadata.version, READERS))).encode()).digest()

@@ -8,28 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..io import Table, read_table
+from ..io import Header, Table, read_table
 from .manifest import Manifest, Row
+from .mixups import SKIP_COLUMN, Image, Mixup
+from .sources import Source, volume_of
 
 DESCRIPTION = "cohort_description"
 SOURCE_PATIENT = "source_patient_id"
 POINT = (("x", "y", "z"), ("markups",))
-SHARED_COLUMNS = ("patient_id", "split", "fold", "series_uid", SOURCE_PATIENT, DESCRIPTION)
-
-
-@dataclass(frozen=True)
-class Source:
-    """An image that a row names, with the point in it if there is one."""
-
-    path: Path
-    center_lps_mm: tuple[float, ...] | None = None
-    series_uid: str | None = None
-    row: int = field(default=0, repr=False, compare=False)
-
-    @classmethod
-    def at_points(cls, row: Row, *, several: bool = False) -> list["Source"]:
-        path, points = row.path("image"), row.points(several=several)
-        return [cls(path, point, row.text("series_uid") or None, row.number) for point in points] if path else []
+SHARED_COLUMNS = ("patient_id", "split", "fold", "series_uid", "sex", SKIP_COLUMN, SOURCE_PATIENT, DESCRIPTION)
 
 
 @dataclass
@@ -87,20 +74,25 @@ class Cohort(ABC):
         return {self.id_column, *self.required, *self.optional, *either, *SHARED_COLUMNS}
 
     def read(
-        self, source: Path | Iterable[Mapping[str, Any]], *, labelled: bool, also: Iterable[str] = ()
+        self,
+        source: Path | Iterable[Mapping[str, Any]],
+        *,
+        labelled: bool,
+        also: Iterable[str] = (),
+        folder: Path | None = None,
     ) -> list[Case]:
         """The cases of a manifest file, or of dicts whose paths are relative to the working directory.
 
-        The cells of the columns ``also`` are kept on the rows, unread.
+        The cells of the columns ``also`` are kept on the rows, unread. With ``folder``, paths are relative to it.
         """
         labels = self.label_columns if labelled else ()
         wanted = {*self.columns(), *labels, *also}
         if isinstance(source, Path):
-            table, folder, name = read_table(source, wanted), source.parent, str(source)
+            table, folder, name = read_table(source, wanted), folder or source.parent, str(source)
             if not table.rows and table.columns:
                 raise InputError(f"{name} has a header and no rows")
         else:
-            table, folder, name = Table.from_records(source, wanted), Path(), "the input"
+            table, folder, name = Table.from_records(source, wanted), folder or Path(), "the input"
             if not table.rows:
                 return []
         needed = dict.fromkeys((self.id_column, *["patient_id"] * labelled, *self.required))
@@ -136,6 +128,18 @@ class Cohort(ABC):
     @abstractmethod
     def stratum(self, case: Case) -> str:
         """The class that splits keep balanced."""
+
+    def roles(self, case: Case) -> list[tuple[Source, str]]:
+        """Each of a case's images with its name in messages, which is empty where a row has only one."""
+        return [(source, "") for source in case.sources()]
+
+    def headers(self, source: Source, role: str) -> list[Header]:
+        """One for each image in a DICOM file or folder."""
+        return [volume_of(source).header or Header()]
+
+    def mixups(self, case: Case, images: Sequence[Image]) -> Iterable[Mixup]:
+        """What the bundle's own rules of time and kind find. The patient is checked for every bundle."""
+        return ()
 
     def facts(self, case: Case, arrays: Mapping[str, Any]) -> dict[str, float]:
         """The numbers about a case that a baseline without a network may be fitted on."""

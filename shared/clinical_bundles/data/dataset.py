@@ -17,6 +17,9 @@ from .cache import Arrays
 from .cohort import Case
 
 Batch = dict[str, Any]
+# A batch is padded to its longest case, and attention grows with the square of that length. So each doubling of a
+# case's regions past this number quarters the size of the batches that it is in.
+FULL_BATCH_REGIONS = 256
 
 
 class RowFaults(InputError):
@@ -34,15 +37,23 @@ class CaseStore:
         self._make = make
         self._kept: dict[str, Arrays] = {}
         self._room = memory_mb * 10**6
+        self._lengths: dict[str, int] = {}
 
     def __getitem__(self, case: Case) -> Arrays:
         if case.id in self._kept:
             return self._kept[case.id]
         arrays = self._make(case)
+        self._lengths[case.id] = len(arrays["valid"]) if "valid" in arrays else 1
         if (size := sum(array.nbytes for array in arrays.values())) <= self._room:
             self._kept[case.id] = arrays
             self._room -= size
         return arrays
+
+    def length(self, case: Case) -> int:
+        """The number of a case's regions, if its arrays have the mask ``valid`` with which they are padded."""
+        if case.id not in self._lengths:
+            self[case]
+        return self._lengths[case.id]
 
     def check(self, case: Case) -> str | None:
         """Read the case's images and note faults on its rows. Gives a digest of the pixels if all is well."""
@@ -83,6 +94,9 @@ class CaseDataset(Dataset[Batch]):
 
     def __len__(self) -> int:
         return len(self.data)
+
+    def length(self, index: int) -> int:
+        return self._store.length(self.data[index])
 
     def __getitem__(self, index: int) -> Batch:
         case = self.data[index]
@@ -127,19 +141,34 @@ class Batches:
         self.copies, self.oversample = copies, oversample
 
     def __len__(self) -> int:
-        classes = self._classes()
-        return math.ceil(len(classes) * max(map(len, classes), default=0) / self.batch_size)
+        return len(self._groups(lambda count, drawn: torch.arange(drawn) % count, torch.arange))
 
     def __iter__(self) -> Iterator[Batch]:
-        classes = self._classes()
-        most = max(map(len, classes))
-        items = torch.cat([torch.cat([own, own[torch.randint(len(own), (most - len(own),))]]) for own in classes])
-        shuffled = items[torch.randperm(len(items))].tensor_split(len(self)) if self.shuffle else None
-        if shuffled and ranks.count() > 1:
+        groups = self._groups(lambda count, drawn: torch.randint(count, (drawn,)), torch.randperm)
+        if self.shuffle and ranks.count() > 1:
             torch.manual_seed(int(torch.randint(2**31, ())) + ranks.own())  # Each rank augments in its own way.
-            shuffled = tuple(ranks.share(group) if len(group) >= 2 * ranks.count() else group for group in shuffled)
-        for group in shuffled or items.split(self.batch_size):
+            groups = [ranks.share(group) if len(group) >= 2 * ranks.count() else group for group in groups]
+        for group in groups:
             yield collate([self.dataset[item // self.copies] | {"copy": item % self.copies} for item in group.tolist()])
+
+    def _groups(self, draw: Callable[[int, int], Tensor], permute: Callable[[int], Tensor]) -> list[Tensor]:
+        """The items of each batch of an epoch."""
+        if not (classes := self._classes()):
+            return []
+        most = max(map(len, classes))
+        items = torch.cat([torch.cat([own, own[draw(len(own), most - len(own))]]) for own in classes])
+        items = items[permute(len(items))] if self.shuffle else items
+        sizes = torch.tensor([self._size_with(item // self.copies) for item in items.tolist()])
+        if not self.shuffle:
+            runs = items.split(sizes.unique_consecutive(return_counts=True)[1].tolist())
+            return [group for run in runs for group in run.split(self._size_with(int(run[0]) // self.copies))]
+        alike = {size: items[sizes == size] for size in sizes.unique().tolist()}
+        groups = [group for size, own in alike.items() for group in own.tensor_split(math.ceil(len(own) / size))]
+        return groups if len(alike) == 1 else [groups[at] for at in permute(len(groups))]
+
+    def _size_with(self, index: int) -> int:
+        doublings = max(0, math.ceil(math.log2(self.dataset.length(index) / FULL_BATCH_REGIONS)))
+        return max(1, self.batch_size // 4**doublings)
 
     def _classes(self) -> list[Tensor]:
         """The numbers of the items of each class. Item ``n`` is copy ``n % copies`` of case ``n // copies``."""

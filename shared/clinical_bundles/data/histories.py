@@ -13,9 +13,11 @@ from ..io import read_features
 from ..io.features import EXTRACTOR_FILE
 from ..metrics import RiskScores, with_intervals
 from ..metrics.schedule import guess_from_schedule
-from .cohort import POINT, SOURCE_PATIENT, Case, Cohort, Source
+from .cohort import POINT, SOURCE_PATIENT, Case, Cohort
 from .history_assets import HistoryAssets, category, scan_ages
 from .manifest import Row
+from .mixups import Image, Mixup, as_dated, skipped_checks
+from .sources import Source
 
 DAYS_PER_MONTH = 365.25 / 12
 MAX_REGIONS = 1000
@@ -72,6 +74,8 @@ class ScanHistories(Cohort):
             "regions": [region for _, region in ordered],
             "age_months": [(ordered[-1][0] - day) / DAYS_PER_MONTH for day, _ in ordered],
         }
+        if "time" in skipped_checks([row for row in rows if not row.faults]):
+            inputs["repeats_allowed"] = True
         if variables := [*self.assets.numbers, *self.assets.categories]:
             inputs["clinical"] = [self._latest_value(name, rows, days, column) for column in variables]
         if not labelled:
@@ -81,6 +85,12 @@ class ScanHistories(Cohort):
         if label is None and not any(row.faults for row in rows):
             rows[0].fault(f"patient {name!r} has no label; wanted 0 or 1")
         return Case(name, rows, inputs, {"label": label})
+
+    def mixups(self, case: Case, images: Sequence[Image]) -> Iterable[Mixup]:
+        dated = zip(case.inputs["regions"], case.inputs["age_months"], strict=True)
+        days = {source.row: -round(age * DAYS_PER_MONTH) for source, age in dated}
+        scans = {(image.source.path, image.source.series_uid, days[image.source.row]): image for image in images}
+        return as_dated([(image, day) for (*_, day), image in scans.items()])
 
     def stratum(self, case: Case) -> str:
         return f"label {case.labels['label']}"

@@ -98,6 +98,15 @@ class HistoryAssets:
     def load(self, folder: Path) -> None:
         self._saved = json.loads((folder / "assets.json").read_text(encoding="utf-8"))
 
+    def carried_texts(self) -> list[str]:
+        """What a zip tells of the training cohort."""
+        texts = [f"the name, mean and spread of {name}" for name in self.known("scales", {})]
+        texts += [f"the categories of {name}: {', '.join(own)}" for name, own in self.known("levels", {}).items()]
+        return texts + [f"the features' extractor: {name}" for name in [self.known("extractor", "")] if name]
+
+    def holds_rare_words(self) -> bool:
+        return False
+
     def clinical_shape(self) -> tuple[int, int]:
         """The number of variables, and the most levels that one has."""
         return len(self.numbers) + len(self.categories), max([1, *map(len, self.known("levels", {}).values())])

@@ -2,15 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
+from ..io import Header
 from ..layers.grades import grades_of
-from .cohort import POINT, Case, Cohort, Source
+from .cohort import POINT, Case, Cohort
 from .manifest import Row
+from .mixups import Image, Mixup, one_study, skipped_checks
+from .phase_checks import phase_mixups
+from .sources import Source, phases_of
 
 VIEW_OVER_LESION = 1.5
 NUMERALS = {"1": 0, "i": 0, "2": 1, "ii": 1, "3": 2, "iii": 2, "4": 3, "iv": 3}
@@ -45,7 +50,7 @@ def enhancement(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class LiverLesions(Cohort):
-    """A row is a lesion: a column a phase or ``image`` holding all, and ``mask`` or ``x, y, z``."""
+    """A row is a lesion: a column a phase or ``image`` holding all, and ``mask``, ``x, y, z`` or both."""
 
     numeric = ("x", "y", "z", "size_mm")
 
@@ -64,20 +69,36 @@ class LiverLesions(Cohort):
             row.fault("it has both an image and phase columns; keep one")
         paths = [row.path(column) for column in (["image"] if together else self.phases)]
         series = row.text("series_uid") or None if together else None
-        # A point, where there is one, says which lesion is meant.
         pointed = any(map(row.text, ("x", "y", "z", "markups"))) or "mask" not in row.cells
-        mask = None if pointed else row.path("mask")
+        mask = row.path("mask", optional=pointed)
         inputs = {
             "images": [Source(path, series_uid=series, row=row.number) for path in paths if path],
             "together": together,
             "mask": Source(mask, row=row.number) if mask else None,
             "center": next(iter(row.points()), None) if pointed else None,
             "size_mm": row.decimal("size_mm", 4, 300, optional=True),
+            "any_size": "size" in skipped_checks(rows),
         }
         if row.faults:
             inputs = {}
         grade = row.read(self.grading, lambda text: parse_grade(text, self.grading)) if labelled else None
         return Case(name, rows, inputs, {self.grading: grade} if labelled else {})
+
+    def roles(self, case: Case) -> list[tuple[Source, str]]:
+        sources, mask = case.inputs.get("images", []), case.inputs.get("mask")
+        names = ["image"] if case.inputs.get("together") else self.phases
+        return [*zip(sources, names, strict=False), *([(mask, "mask")] if mask else [])]
+
+    def headers(self, source: Source, role: str) -> list[Header]:
+        if role != "image":
+            return super().headers(source, role)
+        return [volume.header or Header() for volume in phases_of(source)]
+
+    def mixups(self, case: Case, images: Sequence[Image]) -> Iterator[Mixup]:
+        phases = [image for image in images if image.role != "mask"]
+        if len(phases) == len(self.phases):  # Another number is refused when the case is read.
+            phases = [replace(image, role=name) for image, name in zip(phases, self.phases, strict=True)]
+            yield from [*one_study(phases)] or phase_mixups(phases)
 
     def stratum(self, case: Case) -> str:
         return case.labels[self.grading]

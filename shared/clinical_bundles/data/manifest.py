@@ -55,7 +55,8 @@ class Row:
     faults: list[str] = field(default_factory=list)
 
     def fault(self, text: str) -> None:
-        self.faults.append(f"row {self.number}: {text}")
+        if (fault := f"row {self.number}: {text}") not in self.faults:
+            self.faults.append(fault)
 
     def text(self, column: str) -> str:
         return self.cells.get(column, "")

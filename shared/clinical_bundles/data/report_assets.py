@@ -61,7 +61,10 @@ class ReportAssets:
         counts = Counter(tag for case in cases for tag in tag_names(case.labels["tags"]))
         tags = sorted(tag for tag, count in counts.items() if count >= self._min_tag_cases and is_common(tag, words))
         if not tags:
-            raise InputError(f"no tag has {self._min_tag_cases} training cases of {MIN_PATIENTS} patients; add tags or lower min_tag_cases")
+            raise InputError(
+                f"no tag has {self._min_tag_cases} training cases of {MIN_PATIENTS} patients; "
+                "add tags or lower min_tag_cases"
+            )
         texts = {
             "decoder": [line for lines in reports for line in lines],
             "history": [*(common_history(case.inputs["history"], words) for case in cases), *tags],
@@ -93,12 +96,13 @@ class ReportAssets:
         if self["words"] is None:
             self._saved["words"] = sorted(_common_words(cases))
 
-    def carried_text(self) -> str:
+    def carried_texts(self) -> list[str]:
         """What a zip tells of the training texts."""
-        return (
-            f"{len(self['words'] or ()):,} words of the reports, histories and tags, each used for at least "
-            f"{MIN_PATIENTS} patients (listed in models/assets.json), and this report: {self['shared_report']}"
-        )
+        return [
+            f"the vocabulary, tokenizers and tags: {len(self['words'] or self['vocabulary']):,} words, each from the "
+            f"texts of at least {MIN_PATIENTS} patients (see models/assets.json)",
+            f"one report that as many patients share: {self['shared_report']}",
+        ]
 
     def holds_rare_words(self) -> bool:
         return bool(self._saved.get("cleaned_vocabulary"))
@@ -138,7 +142,7 @@ class ReportAssets:
             return tokenizer
         # The decoder's words keep their case and signs. Only a full stop that ends a word stands alone.
         stops = pre_tokenizers.Split(Regex(r"\.(?!\S)"), "isolated")
-        splitter = pre_tokenizers.Sequence([stops, pre_tokenizers.WhitespaceSplit()])
+        splitter: Any = pre_tokenizers.Sequence([stops, pre_tokenizers.WhitespaceSplit()])
         if part == "history":
             splitter, texts = pre_tokenizers.Whitespace(), map(str.lower, texts)
         words = sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(text)})

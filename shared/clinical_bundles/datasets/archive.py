@@ -1,12 +1,13 @@
 """The folders of a download from The Cancer Imaging Archive."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import pydicom
 from pydicom.misc import is_dicom
+
+from ..io import resumed
 
 
 class Series(NamedTuple):
@@ -17,18 +18,13 @@ class Series(NamedTuple):
     files: int
 
 
-def ct_series(source: Path) -> Iterator[Series]:
+def ct_series(source: Path, destination: Path) -> list[Series]:
     """The archive keeps one series a folder, so one header a folder is read."""
-    tags = ["Modality", "SeriesInstanceUID", "PatientID", "StudyDate"]
-    for folder, _, names in sorted(os.walk(source)):
+    tags, found = ["Modality", "SeriesInstanceUID", "PatientID", "StudyDate"], list[tuple[str, str, str, str, int]]()
+    for folder, _, names in resumed(destination, "Folders", sorted(os.walk(source)), found):
         if first := next(filter(is_dicom, (Path(folder, name) for name in sorted(names))), None):
             header = pydicom.dcmread(first, stop_before_pixels=True, specific_tags=tags)
             if header.get("Modality") == "CT":
-                uid = str(header.SeriesInstanceUID)
-                yield Series(
-                    Path(folder),
-                    uid,
-                    str(header.get("PatientID") or uid),
-                    str(header.get("StudyDate") or ""),
-                    len(names),
-                )
+                uid, day = str(header.SeriesInstanceUID), str(header.get("StudyDate") or "")
+                found.append((folder, uid, str(header.get("PatientID") or uid), day, len(names)))
+    return [Series(Path(series[0]), *series[1:]) for series in found]

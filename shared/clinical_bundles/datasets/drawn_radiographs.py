@@ -5,10 +5,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
-from tqdm import tqdm
 
 from ..data import DESCRIPTION
-from ..io import write_table
+from ..io import resumed, write_table
 
 # Each finding's sentence when it is absent, and when it is there.
 SENTENCES = {
@@ -39,9 +38,9 @@ def _picture(findings: list[str], lateral: bool, random: np.random.Generator) ->
 
 def simulate_radiographs(folder: Path, *, patients: int = 500, seed: int = 0) -> None:
     """Drawn chests with a large heart, an opacity or an effusion. The history says nothing about them."""
-    random, rows = np.random.default_rng(seed), []
+    random, rows = np.random.default_rng(seed), list[dict[str, str]]()
     (folder / "images").mkdir(parents=True, exist_ok=True)
-    for number in tqdm(range(patients), "Simulating", leave=False, disable=None):
+    for number in resumed(folder, "Simulating", range(patients), rows, random=random):
         name, findings = f"sim{seed}-{number:04}", [finding for finding in SENTENCES if random.random() < 0.3]
         views = {
             "frontal": f"images/{name}-frontal.png",

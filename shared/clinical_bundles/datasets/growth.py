@@ -13,11 +13,10 @@ from typing import Any
 
 import numpy as np
 from scipy.ndimage import map_coordinates
-from tqdm import tqdm
 
 from ..data import DESCRIPTION, SOURCE_PATIENT, Nodules, Source
 from ..errors import InputError, fault_list
-from ..io import open_volume, write_table
+from ..io import open_volume, resumed, write_table
 from ..io.volume import AIR_HU
 from ..transforms import grid_mm
 from .phantom import Phantom
@@ -61,8 +60,8 @@ def _history(
 
 def simulate_growth(folder: Path, *, patients: int = 800, seed: int = 0) -> None:
     """Drawn nodules growing among vessels, for tavit."""
-    random, rows = np.random.default_rng(seed), []
-    for number in tqdm(range(patients), "Simulating", leave=False, disable=None):
+    random, rows = np.random.default_rng(seed), list[dict[str, Any]]()
+    for number in resumed(folder, "Simulating", range(patients), rows, random=random):
         diameter, look, solid = random.uniform(8, 22), int(random.integers(2**31)), random.uniform(0.7, 1)
 
         def at_scale(scale: float, diameter: float = diameter, look: int = look, solid: float = solid) -> Tissue:
@@ -84,11 +83,11 @@ def lidc_growth(source: Path, folder: Path, *, copies: int = 4, seed: int = 0, b
     cases = Nodules(tasks=["diameter_mm"]).read(manifest, labelled=True)
     if faults := [fault for case in cases for fault in case.faults]:
         raise InputError(f"{manifest} has {fault_list(faults)}")
-    random, rows = np.random.default_rng(seed), []
+    random, rows = np.random.default_rng(seed), list[dict[str, Any]]()
     people = sorted({case.patient_id for case in cases})
     folds = dict(zip(people, (random.permutation(len(people)) % 5).tolist(), strict=True))
     described = "simulated growth of real nodules" + ", blur control" * blur_only
-    for number, case in enumerate(tqdm(cases, "Simulating", leave=False, disable=None)):
+    for number, case in resumed(folder, "Simulating", list(enumerate(cases)), rows, random=random):
         nodule, diameter = next(case.sources()), case.labels["diameter_mm"]
         if np.isnan(diameter):
             raise InputError(f"{manifest}, row {nodule.row}: diameter_mm is empty")

@@ -1,12 +1,15 @@
 """What every importer shares: paths relative to the new manifest, and an account of what was left out."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ..data import DESCRIPTION
 from ..errors import InputError
-from ..io import read_table, relative_to, write_table
+from ..io import read_table, relative_to, resumed, write_table
+
+Item = TypeVar("Item")
 
 
 class Imported:
@@ -14,6 +17,10 @@ class Imported:
         self.folder, self.description = folder, description
         self.rows: list[dict[str, Any]] = []
         self.left_out: list[dict[str, str]] = []
+
+    def each(self, title: str, items: Sequence[Item], *others: list[Any]) -> Iterator[Item]:
+        """The items that a stopped import has not done yet. ``others`` are further lists that the loop appends to."""
+        return resumed(self.folder, title, items, self.rows, self.left_out, *others)
 
     def add(self, row: dict[str, Any]) -> None:
         cells = {

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from ..errors import InputError
 from ..io import open_volume, read_table
@@ -36,7 +35,7 @@ def luna16(source: Path, folder: Path, *, xml: str | None = None) -> None:
     if not patients:
         print("No metadata.csv names the patients, so two scans of one patient may fall on both sides of a split.")
     rows = read_columns(find_file(source, "*annotations.csv"), "seriesuid", "coordX", "coordY", "coordZ", "diameter_mm")
-    for number, row in enumerate(tqdm(rows, "Nodules", leave=False, disable=None), 1):
+    for number, row in imported.each("Nodules", list(enumerate(rows, 1))):
         uid, name = row["seriesuid"], f"luna16-{number:04}"
         if uid not in scans or uid not in readers:
             imported.leave_out(name, "its scan is absent" if uid not in scans else "no XML for its scan", uid)
@@ -59,8 +58,8 @@ def luna16(source: Path, folder: Path, *, xml: str | None = None) -> None:
 def lidc(source: Path, folder: Path, *, xml: str | None = None, min_readers: int = 3) -> None:
     """DICOM series with their readers' XML. A nodule is kept if ``min_readers`` outlined it."""
     imported, readers = (Imported(folder, "LIDC-IDRI nodules, rated by its radiologists"), _readers_xml(source, xml))
-    counts: dict[str, int] = {}
-    for scan, uid, patient, *_ in tqdm(list(ct_series(source)), "Scans", leave=False, disable=None):
+    owners: list[str] = []  # The patient of each nodule so far.
+    for scan, uid, patient, *_ in imported.each("Scans", ct_series(source, folder), owners):
         if uid not in readers:
             imported.leave_out(uid, "a scan without XML")
             continue
@@ -73,8 +72,8 @@ def lidc(source: Path, folder: Path, *, xml: str | None = None, min_readers: int
             largest = max(readings, key=lambda each: each.diameter_mm)
             same = nearest_by_reader(readings, largest.center_lps_mm, largest.diameter_mm)
             readings = [each for each in readings if each not in same]
-            counts[patient] = counts.get(patient, 0) + 1
-            name = f"{patient}-{counts[patient]}"
+            owners.append(patient)
+            name = f"{patient}-{owners.count(patient)}"
             if len(same) < min_readers:
                 imported.leave_out(name, f"a nodule that fewer than {min_readers} readers outlined")
                 continue

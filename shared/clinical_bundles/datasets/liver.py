@@ -29,7 +29,7 @@ def lld_mmri(source: Path, folder: Path) -> None:
             name: LLD_LESIONS[int(kind)]
             for name, kind in map(str.split, filter(str.strip, labels.read_text().splitlines()))
         }
-    for number, (name, kind) in enumerate(kinds.items()):
+    for number, (name, kind) in imported.each("Lesions", list(enumerate(kinds.items()))):
         files = {phase: images / name / f"{stem}.nii.gz" for phase, stem in LLD_PHASES.items()}
         if kind != "hcc" or not all(map(Path.is_file, files.values())):
             imported.leave_out(name, "not an HCC" if kind != "hcc" else "a dynamic phase is absent", kind)
@@ -59,7 +59,7 @@ def hcc_tace_seg(source: Path, folder: Path, *, points: str | None = None) -> No
         {row["patient_id"]: row for row in read_columns(Path(points), "patient_id", "x", "y", "z")} if points else {}
     )
     patients = {path.name: path for path in source.rglob("HCC_*") if path.is_dir()}
-    for row in read_columns(find_file(source, "*grades*.csv"), "TCIA_ID", "Pathology"):
+    for row in imported.each("Patients", read_columns(find_file(source, "*grades*.csv"), "TCIA_ID", "Pathology")):
         name = row["TCIA_ID"]
         try:
             grade = parse_grade(row["Pathology"], "who")

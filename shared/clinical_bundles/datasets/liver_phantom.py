@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 from scipy.stats import norm
-from tqdm import tqdm
 
 from ..data import DESCRIPTION
-from ..io import write_nifti, write_table
+from ..io import resumed, write_nifti, write_table
 from ..layers.grades import GRADES
 from ..transforms import grid_mm
 
@@ -61,7 +60,7 @@ def simulate_liver(
     folder: Path, *, patients: int = 60, seed: int = 0, phases: Sequence[str] = PHASES, modality: str = "MR"
 ) -> None:
     """One lesion a patient, with a file a phase. Phases of other names are spread from arterial to delayed."""
-    random, rows = np.random.default_rng(seed), []
+    random, rows = np.random.default_rng(seed), list[dict[str, object]]()
     known = set(phases) <= set(PHASES)
     times = (
         np.array([PHASES.index(phase) for phase in phases])
@@ -69,7 +68,7 @@ def simulate_liver(
         else np.linspace(2 * (len(phases) < 4), 4, len(phases))
     )
     severities = norm.ppf((random.permutation(patients) + 0.5) / patients)
-    for number, severity in enumerate(tqdm(severities, "Simulating", leave=False, disable=None)):
+    for number, severity in resumed(folder, "Simulating", list(enumerate(severities)), rows, random=random):
         name, diameter, gain = f"sim{seed}-{number:04}", random.uniform(20, 48), np.exp(random.normal(6, 0.5))
         center = random.uniform([-110, -60, -200], [-40, 40, -80]).round(1)
         row = {"id": f"{name}-1", "patient_id": name}

@@ -40,7 +40,7 @@ def nlst(source: Path, folder: Path, *, all_scans: bool = False) -> None:
         for row in read_table(path, ["pid", "candx_days", "age", "gender", "cigsmok", "pkyr", *columns]).rows.values()
     }
     screens: dict[str, dict[int, tuple[int, Path, str]]] = {}
-    for series in ct_series(source):
+    for series in ct_series(source, folder):
         year, own = int(series.date[:4] or 0) - FIRST_YEAR, screens.setdefault(series.patient, {})
         if year not in range(3) or series.files < 20:
             imported.leave_out(series.uid, "a scout, or a series that is dated as no screen is")

@@ -3,18 +3,17 @@
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from ..data import DESCRIPTION
-from ..io import write_table
+from ..io import resumed, write_table
 from .phantom import Phantom
 from .scanner import scan
 
 
 def simulate_nodules(folder: Path, *, patients: int = 300, seed: int = 0) -> None:
     """One drawn nodule a patient. Size and spiculation raise its malignancy, and calcification lowers it."""
-    random, rows = np.random.default_rng(seed), []
-    for number in tqdm(range(patients), "Simulating", leave=False, disable=None):
+    random, rows = np.random.default_rng(seed), list[dict[str, object]]()
+    for number in resumed(folder, "Simulating", range(patients), rows, random=random):
         diameter, calcified = (float(np.exp(random.uniform(np.log(4), np.log(20)))), bool(random.random() < 0.15))
         solid, roundness, sharp, lobulated, spiculated = random.beta([3, 2, 2, 1, 1], [1, 1, 1, 2, 2]).tolist()
         nodule = Phantom(

@@ -11,12 +11,11 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
-from tqdm import tqdm
 
 from ..data import DESCRIPTION
 from ..data.histories import DAYS_PER_MONTH
 from ..errors import InputError, suggestion
-from ..io import write_table
+from ..io import resumed, write_table
 from ..io.open import naming
 
 VERSIONS = ("v1", "v2", "v3")
@@ -68,8 +67,9 @@ def tumor_cifar(
             "wanted --train of 10 or more and --test of 1 or more, within those"
         )
     parts = ["validation"] * (train // 10) + ["train"] * (train - train // 10) + ["test"] * test
-    rows, shared = [], {DESCRIPTION: f"simulated nodules on photographs (Tumor-CIFAR {version})"}
-    for number, path in enumerate(tqdm(pools[0][:train] + pools[1][:test], "Simulating", leave=False, disable=None)):
+    rows, shared = list[dict[str, object]](), {DESCRIPTION: f"simulated nodules on photographs (Tumor-CIFAR {version})"}
+    backgrounds = list(enumerate(pools[0][:train] + pools[1][:test]))
+    for number, path in resumed(folder, "Simulating", backgrounds, rows, random=random):
         with naming(path), Image.open(path) as picture:
             background = np.asarray(ImageOps.fit(picture.convert("RGB"), (SIDE, SIDE)))
         label, name = int(random.integers(2)), f"{version}-{seed}-{number:05}"

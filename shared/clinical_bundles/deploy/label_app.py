@@ -132,7 +132,7 @@ class FineTune(TrainTask):
                 raise InputError(f"no case of {self.served.name} has labels yet")
             if not isinstance(epochs := request.get("epochs", self.config()["epochs"]), int):
                 raise InputError(f"epochs is {epochs!r}; wanted a whole number")
-            folder = output_folder(None, self.served.name, cases.studies / "runs")
+            folder = output_folder(self.served.name, parent=cases.studies / "runs")
             write_table(manifest := folder.with_suffix(".csv"), rows)
             settings: dict[str, Any] = {
                 "manifest": manifest,

@@ -11,11 +11,11 @@ import numpy as np
 from filelock import FileLock
 
 from ..data import Case, Cohort, Source
-from ..engine.run_folder import digest
 from ..errors import InputError
-from ..io import open_phases, write_json
+from ..io import digest, open_phases, write_json
 from ..regions import carried
 from ..regions.manifests import PLACE, point_cells
+from ..transforms.lesion_masks import PointOffMask, outline_of
 
 Row = dict[str, Any]
 
@@ -64,6 +64,8 @@ class ServedCases:
         if len(known) > 1 and not (marked and cohort.id_column == "id"):
             raise InputError(f"{len(known)} cases have this image; click on one, or name it with {cohort.id_column}")
         new = {cohort.id_column: image.name, "date": str(date.today()), cohort.file_columns[0]: str(image)}
+        if outlined := [rows for rows in known if _is_on_mask(rows[0], given)]:
+            return [outlined[0][0] | {"markups": ""} | given]
         rows = min(known, key=lambda rows: _distance(rows[0], given)) if known else [new]
         own = min((row for row in rows if self.shows(row, image)), key=lambda row: _distance(row, given))
         if marked and cohort.id_column == "id" and "id" not in given and _distance(own, given) > 10:
@@ -146,6 +148,17 @@ def _distance(row: Row, point: Row) -> float:
         return float(np.linalg.norm([float(row[axis]) - float(point[axis]) for axis in "xyz"]))
     except (KeyError, TypeError, ValueError):
         return np.inf
+
+
+def _is_on_mask(row: Row, point: Row) -> bool:
+    """A click on a lesion's mask means that lesion, with the mask's size."""
+    if not row.get("mask") or not np.isfinite(_distance(point, point)):
+        return False
+    try:
+        outline_of(Source(Path(row["mask"])), [float(point[axis]) for axis in "xyz"])
+    except PointOffMask:
+        return False
+    return True
 
 
 def _clicked(image: Path, request: Mapping[str, Any]) -> Row:

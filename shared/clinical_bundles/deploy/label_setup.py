@@ -10,7 +10,7 @@ from ..errors import InputError
 BARE = ("monailabel==0.8.5", "pydicom-seg==0.4.1")
 NEEDS = (
     *("uvicorn", "fastapi", "python-multipart", "pydantic-settings", "python-dotenv", "httpx", "requests"),
-    *("requests-toolbelt", "dicomweb-client[gcp]", "google-auth", "girder-client", "pynetdicom", "pynrrd"),
+    *("requests-toolbelt", "dicomweb-client[gcp]", "google-auth", "girder-client", "pynetdicom"),
     *("schedule", "timeloop", "expiringdict", "expiring-dict", "cachetools", "watchdog", "psutil"),
     *("passlib", "pyjwt", "bcrypt", "shapely", "scikit-image", "attrs", "jsonschema", "itk-core"),
 )

@@ -8,7 +8,7 @@ from importlib import metadata
 from pathlib import Path
 
 from ..engine import Predictor
-from ..engine.recipe import PACKAGE, renamed
+from ..engine.configs import PACKAGE, renamed
 from ..errors import InputError
 from ..io import atomic_write
 from ..locations import CHECKSUMS
@@ -27,7 +27,14 @@ FIND_OWN_CODE = [
 
 
 def export_zip(run: Path, path: Path) -> None:
-    Predictor.open(run, device="cpu")  # Refuses a run that is unfinished or whose weights do not fit.
+    predictor = Predictor.open(run, device="cpu")  # Refuses a run that is unfinished or whose weights do not fit.
+    assets = predictor.recipe.get("assets")
+    texts = [f"the cohort's description: {predictor.trained_on}", *(assets.carried_texts() if assets else ())]
+    if assets and assets.holds_rare_words() and not is_simulated(predictor.trained_on):
+        raise InputError(
+            "this run is of format 1, or was fine-tuned from one. Its vocabulary has every word of its training "
+            "reports, and so may have patients' names. Train it again to export it."
+        )
     files = {
         file.relative_to(run).as_posix(): file.read_bytes() for pattern in KEPT for file in sorted(run.glob(pattern))
     }
@@ -64,3 +71,11 @@ def export_zip(run: Path, path: Path) -> None:
             archive.writestr(
                 f"{path.stem}/{name}", content, zipfile.ZIP_STORED if name.endswith(".pt") else zipfile.ZIP_DEFLATED
             )
+    print("\n  ".join(["Beside the recipe and the scores, the zip carries this text:", *texts]))
+
+
+def is_simulated(trained_on: str) -> bool:
+    return all(
+        part.startswith("simulated") and ";" not in part
+        for part in trained_on.split(", starting from weights trained on ")
+    )

@@ -1,13 +1,15 @@
 """A thin layer on MONAI's trainer and evaluator. It knows no bundle's name and no network."""
 
 from .batches import MixedPrecision, PrepareBatch, data_parallel, pick_device
+from .checking import check_cohort
 from .cohorts import CheckedCohort
 from .handlers import ClipGradients, WarmupCosine
+from .launch import bundle_root
 from .predictor import Predictor
 from .recipe import Recipe
 from .run_folder import RunFolder
 from .training import train
-from .workflows import bundle_root, run_evaluation, run_inference, run_pretraining, run_training
+from .workflows import run_evaluation, run_inference, run_pretraining, run_training
 
 __all__ = [
     "CheckedCohort",
@@ -19,6 +21,7 @@ __all__ = [
     "RunFolder",
     "WarmupCosine",
     "bundle_root",
+    "check_cohort",
     "data_parallel",
     "pick_device",
     "run_evaluation",

@@ -1,6 +1,6 @@
-"""Settings that follow from the manifest. They give way to what the user's overlays and options say."""
+"""Settings that follow from the manifest. They give way to whatever the user has set."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,26 +10,26 @@ from monai.bundle import ConfigParser
 from ..io import read_table, signature
 
 # These ids choose settings, so a run's resolved configs leave them out.
-CHOOSING = ("without_manifest", "variant_for_column")
-
-
-def named_in(overlays: Iterable[str | Path], options: Iterable[str]) -> set[str]:
-    """The top-level ids that the user has set."""
-    names = [*options, *(name for file in overlays for name in ConfigParser.load_config_file(file))]
-    return {name.replace("#", "::").split("::")[0] for name in names}
+CHOOSING = ("defaults", "without_manifest", "variant_for_column")
 
 
 def adapted(
-    config: Mapping[str, Any], root: Path, given: Collection[str], *, simulated: bool = False
+    config: Mapping[str, Any], base: Mapping[str, Any], root: Path, manifest: Path | None, *, simulated: bool
 ) -> dict[str, Any]:
-    """``config`` with the variant for the first of its ``variant_for_column`` that the manifest fills."""
+    """``config`` with ``without_manifest``, or the variant for the first of its ``variant_for_column`` that is filled.
+
+    These replace only what is still as in ``base``. A plain setting that they may replace is "@defaults::name" there,
+    so that a user who asks for the default's own value gets it.
+    """
     chosen, variants = config.get("without_manifest", {}) if simulated else {}, config.get("variant_for_column") or {}
-    if variants and config.get("manifest"):
-        manifest = Path(str(config["manifest"])).expanduser()
+    if variants and manifest:
         column = _first_filled(manifest, tuple(variants), signature(manifest) if manifest.is_file() else "")
         if column and variants[column]:
             chosen = ConfigParser.load_config_file(root / "configs" / "variants" / f"{variants[column]}.json")
-    return {**config, **{name: value for name, value in chosen.items() if name not in given}}
+    defaults = config.get("defaults", {})
+    unset = {name: value for name, value in defaults.items() if config.get(name) == f"@defaults::{name}"}
+    unchanged = {name for name in chosen if name not in defaults and config.get(name) == base.get(name)}
+    return {**config, **unset, **{name: value for name, value in chosen.items() if name in {*unset, *unchanged}}}
 
 
 @lru_cache(maxsize=8)

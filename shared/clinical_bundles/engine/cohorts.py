@@ -10,7 +10,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from .. import ranks
-from ..data import Case, CaseStore, CropCache, describe, each_read
+from ..data import Case, CaseStore, CropCache, FileCheck, describe, each_read
 from ..errors import InputError, fault_list
 from .recipe import Recipe
 
@@ -25,7 +25,7 @@ class CheckedCohort:
 
     @classmethod
     def read(cls, recipe: Recipe, manifest: Path, *, quiet: bool = False) -> "CheckedCohort":
-        cases = recipe["cohort"].read(manifest, labelled=True)
+        cases = recipe["cohort"].read(manifest, labelled=True, folder=recipe.paths.get("dataset_dir"))
         store = CaseStore(CropCache(recipe["preprocessing"]))
         if ranks.count() > 1:
             # Each rank fills the cache with its share. Faults are noted below, by all of them.
@@ -33,9 +33,13 @@ class CheckedCohort:
                 with suppress(InputError, RuntimeError):
                     store[case]
             ranks.gathered(None)
-        progress = tqdm(
-            each_read(store.check, cases), "Reading", len(cases), unit="case", leave=False, disable=quiet or None
-        )
+        check = FileCheck(recipe["cohort"], cases, cached=True)
+
+        def read(case: Case) -> str | None:
+            check(case)
+            return store.check(case)
+
+        progress = tqdm(each_read(read, cases), "Reading", len(cases), unit="case", leave=False, disable=quiet or None)
         digests = {case.id: found for found, case in zip(progress, cases, strict=True) if found}
         if splits := recipe.get("splits"):
             splits.note_faults(cases, digests)

@@ -5,23 +5,26 @@ from typing import Any
 
 from .. import ranks
 from ..data import Case, CaseStore, describe
-from ..io import write_json, write_table
+from ..io import filling, write_json, write_table
 from ..metrics import patients_of, with_intervals
 from ..reporting import CaseView, Evidence, headline, write_report
 from .cohorts import CheckedCohort
 from .features import with_features
 from .model import Model, with_truth
 from .predictor import Predictor
-from .run_folder import RunFolder, marks_of, output_folder
+from .run_folder import RunFolder, output_folder
 
 
 def evaluate(predictor: Predictor, manifest: Path, output_dir: Path | None) -> None:
     cohort = CheckedCohort.read(predictor.recipe, manifest)
     if not ranks.is_writer():
         return
-    folder = output_folder(output_dir, f"{predictor.recipe.meta['name']}-evaluation")
-    store = with_features(predictor.model, cohort.store, cohort.cases)
-    metrics, notes = write_evaluation(predictor.model, predictor.run, cohort, cohort.cases, store, folder)
+    command = ["evaluation", manifest.resolve(), predictor.identity()]
+    with filling(
+        output_dir or output_folder(f"{predictor.recipe.meta['name']}-evaluation", command), command
+    ) as folder:
+        store = with_features(predictor.model, cohort.store, cohort.cases)
+        metrics, notes = write_evaluation(predictor.model, predictor.run, cohort, cohort.cases, store, folder)
     print("\n".join([*notes, headline(predictor.recipe["scores"], metrics), f"Report: {folder / 'report.html'}"]))
 
 
@@ -29,16 +32,15 @@ def write_evaluation(
     model: Model, run: RunFolder, cohort: CheckedCohort, cases: list[Case], store: CaseStore, folder: Path
 ) -> tuple[dict[str, float], list[str]]:
     """Predict every case, and score those that the model never met. Gives the scores and any warnings."""
-    recipe, record, seen = model.recipe, run.record(), run.seen()
+    recipe, record = model.recipe, run.record()
     cases = sorted(cases, key=lambda case: case.id)
     rows = with_truth(recipe, cases, model.predict(cases, store))
     for name, control in (recipe.get("controls") or {}).items():
         for row, values in zip(rows, model.predict(cases, control(cases, store)), strict=True):
             row |= {f"{name}_{column}": values[column] for column in control.columns}
-    for case, row in zip(cases, rows, strict=True):
-        met = int(bool(marks_of(case, cohort.digests) & seen))
+    for met, row in zip(run.seen().has(cases, cohort.digests), rows, strict=True):
         row |= (recipe.get("fixed_answer") or {}) | {
-            "seen_in_training": met,
+            "seen_in_training": int(met),
             "trained_on": record["trained_on"],
             "error": "",
         }

@@ -21,6 +21,8 @@ from .tracking import watchers
 
 # A checkpoint is written after an epoch unless that would take more than this share of the time.
 CHECKPOINT_SHARE = 0.05
+# In float16, GradScaler skips a few steps while it finds its scale. In a small cohort those can be a whole epoch.
+MOST_SKIPPED_STEPS = 8
 
 
 def reseed(*keys: int) -> None:
@@ -57,6 +59,8 @@ class Fitting:
         self.best: dict[str, Any] = {}
         self._losses: list[float] = []
         self._next_checkpoint = 0.0
+        self._scaler_state: dict[str, Any] = {}
+        self._scale, self._skipped_steps = 0.0, 0
 
     def fit(self, *, quiet: bool) -> None:
         """Train to the last epoch, and leave the best epoch's weights in the network."""
@@ -65,6 +69,8 @@ class Fitting:
             self._resume()
             if not quiet:
                 print(f"Resuming after epoch {state.epoch}.")
+        trainer.add_event_handler(Events.STARTED, self._start_scaler)
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._note_skipped_step)
         trainer.add_event_handler(Events.EPOCH_STARTED, lambda: reseed(self.recipe["seed"], state.epoch))
         trainer.add_event_handler(IterationEvents.LOSS_COMPLETED, self._note_loss)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._end_epoch)
@@ -87,9 +93,30 @@ class Fitting:
         saved = load_tensors(self.run.checkpoint)
         for name, part in self.stateful.items():
             part.load_state_dict(saved[name])
-        self.history, self.best = saved["history"], saved["best"]
+        self.history, self.best, self._scaler_state = saved["history"], saved["best"], saved.get("scaler", {})
         self.trainer.state.epoch = len(self.history)
         self.trainer.state.iteration = len(self.history) * self.trainer.state.epoch_length
+
+    def _start_scaler(self) -> None:
+        """MONAI makes a new GradScaler each time that its trainer starts."""
+        if (scaler := self.trainer.scaler) is not None:
+            if self._scaler_state:
+                scaler.load_state_dict(self._scaler_state)
+            self._scale = scaler.get_scale()
+
+    def _note_skipped_step(self) -> None:
+        if (scaler := self.trainer.scaler) is not None:
+            before, self._scale = self._scale, scaler.get_scale()
+            self._skipped_steps = self._skipped_steps + 1 if self._scale < before else 0
+
+    def _require_steps(self) -> None:
+        state = self.trainer.state
+        patience = min(MOST_SKIPPED_STEPS, state.max_epochs * state.epoch_length)
+        if self._skipped_steps >= max(state.epoch_length, patience):
+            raise InputError(
+                f"every step of epoch {state.epoch} was skipped, because its gradients were not finite in float16. "
+                "Training has stopped. Try --amp false in a new folder."
+            )
 
     def _note_loss(self) -> None:
         self._losses.append(self.trainer.state.output["loss"].item())
@@ -103,6 +130,7 @@ class Fitting:
         )
 
     def _end_epoch(self) -> None:
+        self._require_steps()
         ranks.agree_on_buffers(self.model.network)
         state, weights = self.trainer.state, self.model.network.state_dict()
         if not all(value.isfinite().all() for value in weights.values()):
@@ -122,6 +150,7 @@ class Fitting:
         state.metrics = {name: value for name, value in entry.items() if name != "epoch"}
         if ranks.is_writer() and (started := time.monotonic()) >= self._next_checkpoint:
             saved = {name: part.state_dict() for name, part in self.stateful.items()}
+            saved["scaler"] = self.trainer.scaler.state_dict() if self.trainer.scaler is not None else {}
             save_tensors(self.run.checkpoint, saved | {"history": self.history, "best": self.best})
             self._next_checkpoint = started + (time.monotonic() - started) / CHECKPOINT_SHARE
 

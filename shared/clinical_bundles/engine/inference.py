@@ -1,47 +1,70 @@
-"""Predict a manifest into a folder."""
+"""Predict a manifest into a folder. The predictions are safe on disk before any picture or DICOM SR is made."""
 
-import re
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from .. import ranks
 from ..data import Case, CaseStore
-from ..io import write_table
+from ..errors import InputError
+from ..io import Journal, file_name, filling, write_table
 from ..reporting import CaseView, save_picture, write_sr
 from .model import Prediction
 from .predictor import Predictor
-from .run_folder import digest, output_folder
-
-
-def file_name(case_id: str) -> str:
-    """The id if it is a safe name on every system; otherwise made safe, and unique with a digest."""
-    safe = re.sub(r"[^A-Za-z0-9_-]", "_", case_id)[:80]
-    return safe if safe == case_id else f"{safe}-{digest(case_id)[:8]}"
+from .run_folder import output_folder
 
 
 def infer(predictor: Predictor, manifest: Path, output_dir: Path | None) -> list[str]:
-    """Write predictions.csv, and if asked a picture and a DICOM SR a case. Gives the errors of the bad cases."""
+    """Write predictions.csv, and if asked a picture and a DICOM SR a case. Gives what went wrong with single cases."""
     recipe = predictor.recipe
-    cases = recipe["cohort"].read(manifest, labelled=False)
-    folder = ranks.by_writer(lambda: output_folder(output_dir, f"{recipe.meta['name']}-inference"))
-    reports: list[bool] = []
-
-    def write_extras(case: Case, store: CaseStore, values: Prediction) -> None:
-        if recipe.get("pictures"):
-            view = CaseView(case, values, store[case], predictor.model.arguments(case, store))
-            path = folder / "pictures" / f"{file_name(case.id)}.png"
-            save_picture(path, recipe["picture"], view, predictor.model.network, predictor.trained_on)
+    cases = recipe["cohort"].read(manifest, labelled=False, folder=recipe.paths.get("dataset_dir"))
+    command = ["inference", manifest.resolve(), predictor.identity()]
+    folder = ranks.by_writer(lambda: output_dir or output_folder(f"{recipe.meta['name']}-inference", command))
+    with filling(folder, command) if ranks.is_writer() else nullcontext():
+        ranks.gathered(None)
+        journal, store = Journal(folder), predictor.store() if recipe.get("pictures") else None
+        rows = predictor.predict_cases(cases, store=store, journal=journal, together=True)
+        errors = [row["error"] for row in rows if row["error"]]
+        if ranks.is_writer():
+            write_table(folder / "predictions.csv", rows)
+            print(f"Predicted {len(rows) - len(errors)} of {len(rows)} cases: {folder / 'predictions.csv'}")
+            print(f"The model was trained on: {predictor.trained_on}", flush=True)
+        good = ranks.share([(case, row) for case, row in zip(cases, rows, strict=True) if not row["error"]])
+        if store is not None:
+            _write_pictures(predictor, good, store, folder, journal)
         if recipe.get("dicom_sr"):
-            stated = values | {"trained_on": predictor.trained_on}
-            reports.append(write_sr(folder / "dicom_sr" / f"{file_name(case.id)}.dcm", case, stated, recipe.meta))
+            errors += _write_reports(predictor, good, folder, journal)
+        ranks.gathered(None)
+    return errors if ranks.is_writer() else []
 
-    rows = predictor.predict_cases(cases, write_extras, together=True)
-    reports = [each for own in ranks.gathered(reports) for each in own]
-    if not ranks.is_writer():
-        return []
-    if not all(reports):
-        print(f"{reports.count(False)} cases have no DICOM input, and so no structured report.")
-    write_table(folder / "predictions.csv", rows)
-    errors = [row["error"] for row in rows if row["error"]]
-    print(f"Predicted {len(rows) - len(errors)} of {len(rows)} cases: {folder / 'predictions.csv'}")
-    print(f"The model was trained on: {predictor.trained_on}")
-    return errors
+
+def _write_pictures(
+    predictor: Predictor, good: Sequence[tuple[Case, Prediction]], store: CaseStore, folder: Path, journal: Journal
+) -> None:
+    for case, row in good:
+        if journal.get(step := ["picture", row]) is None:
+            view = CaseView(case, row, store[case], predictor.model.arguments(case, store))
+            path = folder / "pictures" / f"{file_name(case.id)}.png"
+            save_picture(path, predictor.recipe["picture"], view, predictor.model.network, predictor.trained_on)
+            journal.save(step, True)
+
+
+def _write_reports(
+    predictor: Predictor, good: Sequence[tuple[Case, Prediction]], folder: Path, journal: Journal
+) -> list[str]:
+    errors, without_dicom = [], 0
+    for case, row in good:
+        if (written := journal.get(step := ["report", row])) is None:
+            values = {name: value for name, value in row.items() if name != predictor.recipe["cohort"].id_column}
+            try:
+                written = write_sr(
+                    folder / "dicom_sr" / f"{file_name(case.id)}.dcm", case, values, predictor.recipe.meta
+                )
+            except InputError as error:
+                errors.append(f"row {case.rows[0].number}: it has its prediction, but no DICOM SR: {error}")
+                continue
+            journal.save(step, written)
+        without_dicom += not written
+    if (count := sum(ranks.gathered(without_dicom))) and ranks.is_writer():
+        print(f"{count} cases have no DICOM input, and so no structured report.")
+    return [error for own in ranks.gathered(errors) for error in own]

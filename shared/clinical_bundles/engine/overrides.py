@@ -6,7 +6,8 @@ from pydoc import locate
 from typing import Any
 
 from ..errors import InputError, suggestion
-from .recipe import META, PATHS, references
+from ..user_text import COLUMN_LISTS, PATHS, column_list
+from .configs import META, references
 
 # Ids that MONAI itself reads or adds.
 MONAI_IDS = {"imports", "initialize", "finalize", "save_execute_config", META}
@@ -24,7 +25,9 @@ AT_LEAST = {
 
 def checked(config: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
     """``config`` with "true" and "false" as booleans, if it holds nothing that ``base`` would ignore."""
-    used = {*base, *MONAI_IDS, *references(dict(config))}
+    config = {name: column_list(value) if name in COLUMN_LISTS else value for name, value in config.items()}
+    base = {**base, **base.get("defaults", {})}
+    used = {*base, *MONAI_IDS, *references(config)}
     settings = [name for name, value in base.items() if not isinstance(value, dict)]
     for name in config:
         if name not in used:

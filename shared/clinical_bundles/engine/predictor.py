@@ -1,21 +1,22 @@
 """A trained run, ready to predict."""
 
+import hashlib
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from .. import ranks
-from ..data import Case, CaseStore, each_read
+from ..data import Case, CaseStore, FileCheck, each_read
 from ..errors import InputError
+from ..io import Journal, signature
 from ..locations import bundle_folder
 from .model import Model, Prediction
 from .recipe import Recipe
 from .run_folder import RunFolder
 
 CASES_AT_ONCE = 64
-Visit = Callable[[Case, CaseStore, Prediction], None]
 
 
 class Predictor:
@@ -47,25 +48,59 @@ class Predictor:
         return self.predict_cases(self.recipe["cohort"].read(rows, labelled=False))
 
     def predict_cases(
-        self, cases: Sequence[Case], each: Visit | None = None, *, together: bool = False
+        self,
+        cases: Sequence[Case],
+        *,
+        store: CaseStore | None = None,
+        journal: Journal | None = None,
+        together: bool = False,
     ) -> list[Prediction]:
-        """``each`` sees every good case while its arrays are still in memory. ``together`` deals cases to the ranks."""
+        """The same for cases.
+
+        Args:
+            cases: as the recipe's cohort has read them.
+            store: keeps their arrays, for a caller who needs them afterwards.
+            journal: keeps the predictions as they are made, and has those of a stopped command.
+            together: deal the cases to torchrun's ranks.
+        """
+        check = FileCheck(self.recipe["cohort"], cases)
+
+        def rows_of(group: list[int]) -> list[Prediction]:
+            own = [cases[at] for at in group]
+            if journal is None:
+                return self._rows(own, store or self.store(), check)
+            step = repr([(case, [signature(source.path) for source in case.sources()]) for case in own])
+            if (rows := journal.get(step)) is None:
+                journal.save(step, rows := self._rows(own, store or self.store(), check))
+            return rows
+
         # By id, so that the order of the rows changes no batch and so no digit.
         order = sorted(range(len(cases)), key=lambda at: cases[at].id)
         groups = [order[start : start + CASES_AT_ONCE] for start in range(0, len(order), CASES_AT_ONCE)]
-        found = [self._rows([cases[at] for at in own], each) for own in (ranks.share(groups) if together else groups)]
-        rows = dict(zip(order, chain(*(ranks.unshared(found) if together else found)), strict=True))
+        found = ranks.unshared(list(map(rows_of, ranks.share(groups)))) if together else map(rows_of, groups)
+        rows = dict(zip(order, chain.from_iterable(found), strict=True))
         return [rows[at] for at in range(len(cases))]
 
-    def _rows(self, cases: Sequence[Case], each: Visit | None) -> list[Prediction]:
-        store = CaseStore(lambda case: self.recipe["preprocessing"](dict(case.inputs)))
-        checked = each_read(lambda case: not case.faults and store.check(case), cases)
-        good = [at for at, fine in enumerate(checked) if fine]
+    def store(self) -> CaseStore:
+        return CaseStore(lambda case: self.recipe["preprocessing"](dict(case.inputs)))
+
+    def identity(self) -> list[Any]:
+        """All that decides the results, apart from the cases."""
+        with self.run.weights.open("rb") as file:
+            return [hashlib.file_digest(file, "sha256").hexdigest(), self.recipe.settings()]
+
+    def _rows(self, cases: Sequence[Case], store: CaseStore, check: FileCheck) -> list[Prediction]:
+        def is_sound(case: Case) -> bool:
+            check(case)
+            return not case.faults and bool(store.check(case))
+
+        good = [at for at, sound in enumerate(each_read(is_sound, cases)) if sound]
         with self._lock:
             found = dict(zip(good, self.model.predict([cases[at] for at in good], store), strict=True))
-        if each is not None:
-            for at in good:
-                each(cases[at], store, found[at])
+        for at in good:
+            if not any(isinstance(value, float) for value in found[at].values()):
+                cases[at].rows[0].fault("the network gave no number; the image's values may be far out of range")
+                del found[at]
         empty = dict.fromkeys(self.recipe["postprocessing"].columns)
         return [
             {self.recipe["cohort"].id_column: case.id}

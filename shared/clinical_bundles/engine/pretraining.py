@@ -12,6 +12,7 @@ from .fitting import Fitting, reseed
 from .model import Model
 from .recipe import Recipe
 from .run_folder import RunFolder, load_tensors
+from .seen import Seen
 from .start import started
 
 
@@ -26,7 +27,7 @@ def pretrain(recipe: Recipe, *, quiet: bool = False, cohort: CheckedCohort | Non
             assets.prepare(cases, None)
         reseed(recipe["seed"], 0)
         model = Model(recipe)
-        ranks.by_writer(lambda: start.save_setup(recipe, ("train",), set()))
+        ranks.by_writer(lambda: start.save_setup(recipe, ("train",), Seen()))
         fitting = Fitting(model, run, {"train": cases, "validation": []}, start.cohort.store)
         fitting.fit(quiet=start.quiet)
         if ranks.is_writer():

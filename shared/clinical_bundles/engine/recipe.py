@@ -1,21 +1,20 @@
 """A bundle's config: where it is, its parts built on demand, and the configs that a run saves."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from monai.bundle import ConfigParser, ReferenceResolver
+from monai.bundle import ConfigParser
 
 from ..errors import InputError, suggestion
 from ..locations import bundle_folder
-from .adapting import CHOOSING, adapted, named_in
+from ..user_text import PATHS
+from .adapting import CHOOSING, adapted
+from .configs import META, built_from, renamed
+from .migrations import migrated
+from .overrides import checked
 
-META = "_meta_"
-PACKAGE = "clinical_bundles"
-# Users' text: MONAI would read "$", "@" and "#" in it, and a run must not keep a machine's paths.
-PATHS = ("manifest", "output_dir", "initial_weights")
 INFERENCE = (
     "bundle_root",
     "dataset_dir",
@@ -45,18 +44,10 @@ class Recipe:
 
     def __init__(self, config: Mapping[str, Any], root: Path, tracking: dict[str, Any] | None = None) -> None:
         self.root, self.tracking = root.absolute(), tracking or {}
-        self.paths = {
-            name: self.root if config[name] == "@bundle_root" else Path(str(config[name])).expanduser()
-            for name in PATHS
-            if config.get(name)
-        }
-        # A zip names its own copy of this package. Whichever copy is running builds the parts.
-        config = renamed(
-            {name: value for name, value in config.items() if name != "initialize"}, __name__.split(".")[0]
-        )
-        self.config: dict[str, Any] = deepcopy(
-            {name: None if name in PATHS else value for name, value in config.items()}
-        )
+        self.paths = _paths(config, self.root)
+        self.config: dict[str, Any] = deepcopy(_current(config) | {name: None for name in PATHS if name in config})
+        if "dataset_dir" in config:
+            self.config["dataset_dir"] = "@bundle_root"
         self.meta: dict[str, Any] = self.config.pop(META, None) or {}
         if "name" not in self.meta:
             raise InputError(f"{root} has no configs/metadata.json with a name; give the bundle's config first")
@@ -64,17 +55,13 @@ class Recipe:
         self._parser["bundle_root"] = {"_target_": lambda: str(self.root)}
 
     @classmethod
-    def read(cls, root: Path, name: str, *, overlays: Sequence[Path] = (), **settings: Any) -> "Recipe":
+    def read(cls, root: Path, name: str, **settings: Any) -> "Recipe":
         """The config ``name`` of the bundle or run in ``root``."""
-        files = [str(path) for path in (root / "configs" / name, *overlays)]
-        meta = ConfigParser.load_config_file(root / "configs" / "metadata.json")
-        return cls({**ConfigParser.load_config_files(files), **settings, META: meta}, root)
+        return cls(_merged(root, name) | settings, root)
 
     @classmethod
     def of_variant(cls, bundle: str | Path, variant: str = "default", **settings: Any) -> "Recipe":
         """A bundle's training recipe. ``variant`` is overlays joined by "+", each a name or a JSON file."""
-        from .overrides import checked
-
         root = bundle_folder(bundle)
         known = {path.stem: path for path in (root / "configs" / "variants").glob("*.json")}
         overlays = []
@@ -82,10 +69,25 @@ class Recipe:
             if name not in known and not (name.endswith(".json") and Path(name).is_file()):
                 raise InputError(f"there is no variant {name}. {suggestion(name, [*known, 'default'])}")
             overlays.append(known.get(name) or Path(name))
-        recipe = cls.read(root, "train.json", overlays=overlays, **settings)
         base = ConfigParser.load_config_file(root / "configs" / "train.json")
-        config = {**checked(recipe.config, base), **recipe.paths, META: recipe.meta}
-        return cls(adapted(config, root, named_in(overlays, settings)), root)
+        return cls.checked(_merged(root, "train.json", overlays) | settings, base, root)
+
+    @classmethod
+    def checked(
+        cls,
+        config: Mapping[str, Any],
+        base: Mapping[str, Any],
+        root: Path,
+        tracking: dict[str, Any] | None = None,
+        *,
+        may_simulate: bool = False,
+    ) -> "Recipe":
+        """From ``base`` with a user's overlays and options, which are checked for mistakes, adapted to the manifest."""
+        base = _current(base)
+        config = checked(_current(config), base)
+        paths = _paths(config, root)
+        simulated = may_simulate and not {"manifest", "initial_weights"} & set(paths)
+        return cls(adapted(config, base, root, paths.get("manifest"), simulated=simulated), root, tracking)
 
     def changed(self, **settings: Any) -> "Recipe":
         return Recipe({**self.config, **self.paths, META: self.meta, **settings}, self.root, self.tracking)
@@ -104,11 +106,7 @@ class Recipe:
 
     def built_from(self, *ids: str) -> dict[str, Any]:
         """The part of the config that these ids need."""
-        needed, waiting = set(), [name for name in ids if name in self.config]
-        while waiting:
-            needed.add(name := waiting.pop())
-            waiting += set(references(self.config[name])) - needed
-        return {name: value for name, value in self.config.items() if name in needed}
+        return built_from(self.config, *ids)
 
     def saved_configs(self) -> dict[str, dict[str, Any]]:
         """The files of a run's ``configs``. Each has all that it needs, so weights never meet another recipe."""
@@ -123,24 +121,29 @@ class Recipe:
         return saved
 
 
-def renamed(config: Any, package: str) -> Any:
-    """``config`` with each ``_target_`` in any copy of this package pointed at ``package``."""
-    if isinstance(config, list):
-        return [renamed(item, package) for item in config]
-    if not isinstance(config, dict):
-        return config
-    return {
-        name: re.sub(rf"^{PACKAGE}(_[0-9a-f]{{12}})?\.", f"{package}.", value)
-        if name == "_target_" and isinstance(value, str)
-        else renamed(value, package)
-        for name, value in config.items()
-    }
+def _merged(root: Path, name: str, overlays: Sequence[Path] = ()) -> dict[str, Any]:
+    config = ConfigParser.load_config_files([str(path) for path in (root / "configs" / name, *overlays)])
+    return config | {META: ConfigParser.load_config_file(root / "configs" / "metadata.json")}
 
 
-def references(config: Any) -> Iterator[str]:
-    """The top-level ids that a piece of config refers to."""
-    if isinstance(config, str):
-        yield from (name.split("::")[0] for name in ReferenceResolver.match_refs_pattern(config))
-    elif isinstance(config, dict | list):
-        for value in config.values() if isinstance(config, dict) else config:
-            yield from references(value)
+def _current(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A zip names its own copy of this package, of its own release. Whichever copy is running builds the parts."""
+    return migrated(
+        renamed({name: value for name, value in config.items() if name != "initialize"}, __name__.split(".")[0])
+    )
+
+
+def _paths(config: Mapping[str, Any], root: Path) -> dict[str, Path]:
+    """Those that are set. ``dataset_dir`` is where the manifest's paths start, and where manifest.csv is looked for."""
+    given = {name: config[name] for name in PATHS if config.get(name)}
+    if given.get("dataset_dir") == "@bundle_root":
+        del given["dataset_dir"]
+    paths = {name: root if text == "@bundle_root" else Path(str(text)).expanduser() for name, text in given.items()}
+    if (folder := paths.get("dataset_dir")) and not ("manifest" in paths and paths["manifest"].exists()):
+        names = [paths["manifest"]] if "manifest" in paths else [Path("manifest.csv"), Path("manifest.xlsx")]
+        if not (found := [folder / name for name in names if (folder / name).exists()]):
+            raise InputError(
+                f"the dataset_dir {folder} holds no {' or '.join(map(str, names))}; name one with --manifest"
+            )
+        paths["manifest"] = found[0]
+    return paths

@@ -1,9 +1,9 @@
 """A run on disk. run.json says what it is and whether it is finished."""
 
-import hashlib
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+import zipfile
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
@@ -11,29 +11,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 
-from ..data import Case
 from ..errors import InputError
-from ..io import atomic_write, new_folder, write_json, write_text
-from .migrations import as_recorded
+from ..io import FolderBusy, atomic_write, digest, new_folder, write_json
+from ..io.unfinished import is_unfinished, locked
 from .recipe import Recipe
+from .seen import Seen
 
-FORMAT_VERSION = 1
-
-
-class RunBusy(InputError):
-    """Another process is training in the folder, or has finished there."""
+FORMAT_VERSION = 2
 
 
-def digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True, default=repr).encode()).hexdigest()[:16]
-
-
-def output_folder(given: Path | None, name: str, parent: Path = Path("runs")) -> Path:
-    """The empty folder that the user named, or a new one under ``parent``."""
-    if given is not None:
-        return new_folder(given)
+def output_folder(name: str, command: Any = None, parent: Path = Path("runs")) -> Path:
+    """For a user who named none: the folder under ``parent`` in which ``command`` was stopped, or a new one."""
+    if stopped := next((each for each in sorted(parent.glob(f"{name}-*")) if is_unfinished(each, command)), None):
+        return stopped
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
     for attempt in count(1):
         try:
@@ -54,6 +45,10 @@ def save_tensors(path: Path, content: Any) -> None:
 
 def load_tensors(path: Path) -> Any:
     try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                if archive.testzip():  # torch does not verify the checksums that it writes.
+                    raise ValueError("wrong checksum")
         return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:
         raise InputError(f"{path} is damaged, or is not a plain file of tensors") from error
@@ -75,12 +70,12 @@ class RunFolder:
         return record
 
     def note(self, **facts: Any) -> None:
-        write_json(self._record, {"format_version": FORMAT_VERSION, **self.record(), **facts})
+        write_json(self._record, {**self.record(), "format_version": FORMAT_VERSION, **facts})
 
     def require_free(self) -> None:
         """Refuse a folder that holds anything but an unfinished run."""
         if self.record().get("finished"):
-            raise RunBusy(f"{self.root} holds a finished run. Nothing is overwritten: name a new folder.")
+            raise FolderBusy(f"{self.root} holds a finished run. Nothing is overwritten: name a new folder.")
         if self.root.exists() and not self.record():
             own = {*self.root.glob(".lock"), *self.root.glob(".*.partial")}
             if self.root.is_file() or set(self.root.iterdir()) - own:
@@ -91,11 +86,7 @@ class RunFolder:
         """Keep other processes out, and clear what a killed one left half written."""
         self.require_free()
         self.root.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.root / ".lock", blocking=False).acquire()
-        except Timeout:
-            raise RunBusy(f"another process is training in {self.root}") from None
-        with lock:
+        with locked(self.root / ".lock", self.root):
             self.require_free()
             for partial in self.root.rglob(".*.partial"):
                 partial.unlink()
@@ -112,15 +103,18 @@ class RunFolder:
         save_tensors(self.weights, {name: value.cpu() for name, value in network.state_dict().items()})
 
     def started_with(self, what: str, content: Any) -> bool:
-        forms = as_recorded(content) if what == "settings" else [content]
-        return self.record().get(f"{what}_fingerprint") in {digest(form) for form in forms}
+        if what == "settings" and self.record().get("format_version", FORMAT_VERSION) < FORMAT_VERSION:
+            # The fingerprint is of the config before its migration, so the saved config itself is compared.
+            saved = Recipe.read(self.root, "train.json").settings() | {"initial_weights": content["initial_weights"]}
+            return digest(saved) == digest(content)
+        return self.record().get(f"{what}_fingerprint") == digest(content)
 
     def require_same(self, what: str, content: Any) -> None:
         """Note a fingerprint of the settings or the cohort. Once weights are saved it may not change."""
         if self.has_progress() and not self.started_with(what, content):
             raise InputError(
                 f"the unfinished run in {self.root} was started with different {what}. Repeat its command to resume "
-                "it (after an upgrade, with its own configs/train.json), or name a new folder."
+                "it (if the shipped settings have changed, with its own configs/train.json), or name a new folder."
             )
         self.note(**{f"{what}_fingerprint": digest(content)})
 
@@ -149,14 +143,9 @@ class RunFolder:
             detail = " ".join(str(error).split())[:300]
             raise InputError(f"{self.weights} does not fit the configured network: {detail}") from None
 
-    def seen(self) -> set[str]:
-        """Marks of the patients and images that the weights were fitted or chosen on."""
-        return set(self._seen.read_text().split()) if self._seen.is_file() else set()
+    def seen(self) -> Seen:
+        """The patients and images that the weights were fitted or chosen on."""
+        return Seen.read(self._seen)
 
-    def save_seen(self, marks: Iterable[str]) -> None:
-        write_text(self._seen, "".join(f"{mark}\n" for mark in sorted(marks)))
-
-
-def marks_of(case: Case, digests: Mapping[str, str]) -> set[str]:
-    series = {source.series_uid for source in case.sources() if source.series_uid}
-    return {digests[case.id], *map(digest, {case.patient_id, *series})}
+    def save_seen(self, seen: Seen) -> None:
+        seen.save(self._seen)

@@ -11,7 +11,8 @@ from ..errors import InputError
 from ..io import write_table
 from .cohorts import CheckedCohort
 from .recipe import Recipe
-from .run_folder import RunFolder, marks_of, output_folder
+from .run_folder import RunFolder, output_folder
+from .seen import Seen
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Start:
         if not self.quiet:
             print(text)
 
-    def save_setup(self, recipe: Recipe, met: tuple[str, ...], seen_before: set[str]) -> None:
+    def save_setup(self, recipe: Recipe, met: tuple[str, ...], seen: Seen) -> None:
         """Write the configs, the splits, and the marks of the cases in the parts that the weights will have ``met``."""
         placed = [(part, case) for part, cases in self.parts.items() for case in cases]
         self.run.require_same("cases", [[part, case.id] for part, case in placed] + [self.cohort.fingerprint])
@@ -37,8 +38,8 @@ class Start:
             assets.save(self.run.weights.parent)
         rows = [{"id": case.id, "patient_id": case.patient_id, "split": part} for part, case in placed]
         write_table(self.run.root / "splits.csv", rows)
-        marks = {mark for part, case in placed if part in met for mark in marks_of(case, self.cohort.digests)}
-        self.run.save_seen(marks | seen_before)
+        seen.add([case for part, case in placed if part in met], self.cohort.digests)
+        self.run.save_seen(seen)
 
 
 @contextmanager
@@ -58,7 +59,7 @@ def started(recipe: Recipe, *, quiet: bool, cohort: CheckedCohort | None = None)
     # A user's faults are listed before any folder is made.
     cohort = cohort or (CheckedCohort.read(recipe, manifest, quiet=quiet) if manifest else None)
     parts = cohort.split(recipe) if cohort else {}
-    run = RunFolder(given or ranks.by_writer(lambda: output_folder(None, recipe.meta["name"])))
+    run = RunFolder(given or ranks.by_writer(lambda: output_folder(recipe.meta["name"])))
     with run.claimed() if ranks.is_writer() else nullcontext():
         ranks.by_writer(lambda: run.require_same("settings", recipe.settings()))
         if not quiet:

@@ -1,29 +1,30 @@
 """MONAI's `--tracking` and TensorBoard. They watch a training, and are no part of its recipe."""
 
 import os
-from collections.abc import Collection
-from copy import deepcopy
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from monai.bundle import ConfigParser
-from monai.bundle.utils import DEFAULT_EXP_MGMT_SETTINGS
 
 from ..errors import InputError
+from .configs import built_from
 
 
-def take_tracking(config: dict[str, Any], tracking: Any, own: Collection[str]) -> dict[str, Any]:
-    """Remove what MONAI added to ``config`` for ``--tracking``, and give it. ``own`` are the bundle's ids."""
-    settings = DEFAULT_EXP_MGMT_SETTINGS.get(str(tracking)) or ConfigParser.load_config_files(tracking)
-    added = settings["configs"]
-    taken = {name: config.pop(name, value) for name, value in added.items() if name not in own}
-    config["train"], config["evaluator"] = deepcopy(config["train"]), deepcopy(config["evaluator"])
-    for handlers in (config["train"]["handlers"], config["evaluator"].get("val_handlers", [])):
-        handlers[:] = [each for each in handlers if each not in added.values()]
-    if not config["evaluator"].get("val_handlers"):
-        config["evaluator"].pop("val_handlers", None)
-    if "mlflow" in str(taken).lower():
+def take_tracking(config: dict[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
+    """Remove the handlers that MONAI added to ``base`` for ``--tracking``, with their settings, and give them."""
+    engines = {"trainer": ("train", "handlers"), "evaluator": ("evaluator", "val_handlers")}
+    taken: dict[str, Any] = {}
+    for role, (part, key) in engines.items():
+        handlers = config.get(part, {}).get(key) or []
+        if handlers and "MLFlowHandler" in str(handlers[-1]) and handlers != base[part].get(key):
+            config[part] = {name: value for name, value in config[part].items() if name != key}
+            config[part] |= {key: handlers[:-1]} if handlers[:-1] else {}
+            taken[role] = handlers[-1]
+    needed = built_from(config | {"tracking": list(taken.values())}, "tracking")
+    taken |= {name: config.pop(name) for name in needed if name != "tracking" and name not in base}
+    if taken:
         _require("mlflow")
         os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     return taken

@@ -17,6 +17,7 @@ from .model import Model
 from .pretraining import load_pretraining, pretrained_inside
 from .recipe import Recipe
 from .run_folder import RunFolder
+from .seen import Seen
 from .start import Start, started
 
 
@@ -53,8 +54,9 @@ def train(recipe: Recipe, *, quiet: bool = False, cohort: CheckedCohort | None =
             f"\nOn the test part: {headline(recipe['scores'], metrics)}\nReport: {run.root / 'eval' / 'report.html'}"
         )
     config, cases = (shlex.quote(str(path)) for path in (run.root / "configs" / "inference.json", start.manifest))
+    folder = f" --dataset_dir {shlex.quote(str(recipe.paths['dataset_dir']))}" if "dataset_dir" in recipe.paths else ""
     start.say(f"The run is in {run.root}. Next, predict with it (this manifest shows the format):")
-    start.say(f"  python -m monai.bundle run inference --config_file {config} --manifest {cases}")
+    start.say(f"  python -m monai.bundle run inference --config_file {config} --manifest {cases}{folder}")
     return run.root
 
 
@@ -65,10 +67,12 @@ def _prepare(recipe: Recipe, start: Start, earlier: RunFolder | None) -> tuple[M
     """
     cases, trained_on = start.parts["train"], describe(start.parts["train"])
     if assets := recipe.get("assets"):
-        assets.prepare(cases, earlier and earlier.weights.parent)
+        # A checkpoint fits only the assets that it was trained with.
+        source = start.run if start.run.checkpoint.exists() else earlier
+        assets.prepare(cases, source and source.weights.parent)
     reseed(recipe["seed"], 0)
     model = Model(recipe)
-    ranks.by_writer(lambda: start.save_setup(recipe, ("train", "validation"), earlier.seen() if earlier else set()))
+    ranks.by_writer(lambda: start.save_setup(recipe, ("train", "validation"), earlier.seen() if earlier else Seen()))
     if earlier:
         trained_on += f", starting from weights trained on {earlier.record()['trained_on']}"
     elif recipe.get("pretrain_epochs"):

@@ -1,7 +1,9 @@
 """Writes that leave the old file or the new one, never a part, and never replace a user's folder."""
 
+import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,9 +38,19 @@ def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
-def new_folder(path: Path) -> Path:
-    """Make ``path``, or accept it if it is empty."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+def new_folder(path: Path, *, ignoring: str = "") -> Path:
+    """Make ``path``, or accept it if it holds nothing but an entry named ``ignoring``."""
+    if path.exists() and (not path.is_dir() or any(each.name != ignoring for each in path.iterdir())):
         raise InputError(f"{path} exists and is not an empty folder. Nothing is overwritten: name a new one.")
     path.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=repr).encode()).hexdigest()[:16]
+
+
+def file_name(case_id: str) -> str:
+    """The id if it is a safe name on every system; otherwise made safe, and unique with a digest."""
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", case_id)[:80]
+    return safe if safe == case_id else f"{safe}-{digest(case_id)[:8]}"

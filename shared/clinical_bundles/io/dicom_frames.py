@@ -1,7 +1,7 @@
 """One DICOM file as slices: where each lies, when it was taken, and its values."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,24 +9,33 @@ from typing import Any, NamedTuple
 import numpy as np
 import pydicom
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
-from pydicom.pixels import apply_modality_lut, pixel_array
 from pydicom.tag import Tag
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from ..errors import InputError
+from .dicom_pixels import philips_scale, read_dataset, rescaled, stored_pixels
+from .headers import KEYWORDS, Header, day_of, numbers_of, text_of
 from .volume import AIR_HU, check_size
 
-# Only these are read, so a patient's name or birth date cannot reach a message.
+# pydicom would print each odd value that it meets, and names and birth dates are often odd.
+pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
 TAGS = {
     Tag(keyword): keyword
     for keyword in (
-        *("SeriesInstanceUID", "SeriesNumber", "Modality", "ImageType"),
+        *("SeriesInstanceUID", "SeriesNumber", "Modality", "ImageType", "SliceThickness"),
         *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel"),
         *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"),
         *("AcquisitionDate", "AcquisitionTime", "AcquisitionDateTime", "AcquisitionNumber"),
         *("TemporalPositionIdentifier", "TriggerTime", "EchoTime"),
         *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
     )
+}
+# The parts of a Dixon or complex acquisition, by their words in ImageType.
+COMPONENTS = {
+    "water": {"W", "WATER"},
+    "fat": {"F", "FAT"},
+    "in-phase": {"IP", "IN_PHASE", "INPHASE"},
+    "opposed-phase": {"OP", "OUT_PHASE", "OPP_PHASE", "OUT_OF_PHASE", "OUTPHASE"},
+    "phase map": {"P", "PHASE"},
 }
 
 
@@ -39,6 +48,12 @@ class Moment(NamedTuple):
     trigger_ms: float
     acquisition: float
 
+    @property
+    def seconds(self) -> float | None:
+        """From a fixed moment; None without a time."""
+        clock = 3600 * (self.time // 10_000) + 60 * (self.time // 100 % 100) + self.time % 100
+        return None if self.time < 0 else 86_400 * (day_of(self.date) or 0) + clock
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -49,6 +64,8 @@ class Frame:
     moment: Moment
     echo_ms: float
     modality: str
+    component: str
+    thickness_mm: float
     shape: tuple[int, int]
     origin_lps_mm: np.ndarray
     steps_lps_mm: np.ndarray
@@ -61,13 +78,18 @@ def looks_like_dicom(path: Path) -> bool:
     return start[128:] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
 
 
-def read_dataset(path: Path) -> pydicom.Dataset:
-    """The whole file, ready to decode even if it has no file meta header."""
-    dataset = pydicom.dcmread(path, force=True)
-    if "TransferSyntaxUID" not in dataset.file_meta:
-        implicit = dataset.original_encoding[0]
-        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
-    return dataset
+def component_of(image_type: str) -> str:
+    """Which of ``COMPONENTS`` the words of an ImageType name, or ""."""
+    words = set(re.split(r"[\\ ]", image_type.upper()))
+    return next((name for name, own in COMPONENTS.items() if own & words), "")
+
+
+def read_header(frames: list[Frame]) -> Header:
+    """Of the volume that these slices make."""
+    first = min(frames, key=lambda frame: frame.moment)
+    tags = pydicom.dcmread(first.path, stop_before_pixels=True, force=True, specific_tags=list(KEYWORDS))
+    header = Header.of(tags, start_s=first.moment.seconds, echo_ms=first.echo_ms)
+    return replace(header, image_type=f"{header.image_type} {min(COMPONENTS.get(first.component, ['']))}".strip())
 
 
 def read_frames(path: Path) -> list[Frame]:
@@ -110,11 +132,13 @@ def _frames(path: Path, header: dict[str, Any]) -> list[Frame]:
     for index in range(count):
         origin = _holder(header, index, "PlanePositionSequence").get("ImagePositionPatient")
         axes = _holder(header, index, "PlaneOrientationSequence").get("ImageOrientationPatient")
-        spacing = _holder(header, index, "PixelMeasuresSequence").get("PixelSpacing")
+        measures = _holder(header, index, "PixelMeasuresSequence")
+        spacing = measures.get("PixelSpacing")
         if not (origin and axes and spacing):
             continue
-        directions = np.array(list(axes), float).reshape(2, 3)[::-1]
-        scale = np.array(list(spacing), float) / np.linalg.norm(directions, axis=1)
+        directions = np.array(numbers_of(axes)).reshape(2, 3)[::-1]
+        scale = np.array(numbers_of(spacing)) / np.linalg.norm(directions, axis=1)
+        kind = _holder(header, index, "MRImageFrameTypeSequence").get("FrameType") or header.get("ImageType")
         frames.append(
             Frame(
                 path=path,
@@ -122,12 +146,14 @@ def _frames(path: Path, header: dict[str, Any]) -> list[Frame]:
                 series_uid=str(header.get("SeriesInstanceUID", "")),
                 series_number=int(header.get("SeriesNumber") or 0),
                 moment=_moment(header, _holder(header, index, "FrameContentSequence")),
-                echo_ms=float(
-                    header.get("EchoTime") or _holder(header, index, "MREchoSequence").get("EffectiveEchoTime") or 0
+                echo_ms=_number(
+                    header.get("EchoTime") or _holder(header, index, "MREchoSequence").get("EffectiveEchoTime")
                 ),
                 modality=str(header.get("Modality", "")),
+                component=component_of(text_of(kind)) if header.get("Modality") == "MR" else "",
+                thickness_mm=_number(measures.get("SliceThickness")),
                 shape=(header["Rows"], header["Columns"]),
-                origin_lps_mm=np.array(list(origin), float).reshape(3),
+                origin_lps_mm=np.array(numbers_of(origin)).reshape(3),
                 steps_lps_mm=directions * scale[:, None],
             )
         )
@@ -141,9 +167,13 @@ def _moment(header: dict[str, Any], frame: Any) -> Moment:
         date=stamp[:8] or str(header.get("AcquisitionDate") or ""),
         time=float(time[0].ljust(6, "0")) if time else -1.0,
         temporal_position=float(frame.get("TemporalPositionIndex") or header.get("TemporalPositionIdentifier") or 0),
-        trigger_ms=float(header.get("TriggerTime") or 0),
+        trigger_ms=_number(header.get("TriggerTime")),
         acquisition=float(frame.get("FrameAcquisitionNumber") or header.get("AcquisitionNumber") or 0),
     )
+
+
+def _number(value: Any) -> float:
+    return next(iter(numbers_of(value)), 0.0)
 
 
 def _holder(header: Any, index: int, macro: str) -> Any:
@@ -161,8 +191,11 @@ def decode(frames: list[Frame]) -> np.ndarray:
     for slot, frame in enumerate(frames):
         if frame.path != opened:
             opened, dataset = frame.path, read_dataset(frame.path)
-        stored = pixel_array(dataset, index=frame.index)
-        values[slot] = apply_modality_lut(stored, _holder(dataset, frame.index, "PixelValueTransformationSequence"))
+        stored = stored_pixels(dataset, frame.index)
+        if frame.modality == "MR" and (scale := philips_scale(dataset, frame.index)):
+            values[slot] = (stored - scale[1]) / scale[0]
+        else:
+            values[slot] = rescaled(stored, _holder(dataset, frame.index, "PixelValueTransformationSequence"))
         if frame.modality == "CT":
             if isinstance(padding := dataset.get("PixelPaddingValue"), int):
                 # Scanners write -2000 as 63536 and the reverse. A declared value inside the range of

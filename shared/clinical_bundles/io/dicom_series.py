@@ -1,6 +1,7 @@
 """Find the volume, or the phases, among the files of a PACS export."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from .dicom_frames import Frame, Moment, decode, read_frames
+from .dicom_frames import Frame, Moment, decode, read_frames, read_header
 from .volume import Volume
 
 SAME_POSITION_MM = 0.01
@@ -52,14 +53,22 @@ def candidates(files: Sequence[Path], series_uids: Sequence[str]) -> list[Stack]
     stacks = _stacks([frame for path in files for frame in read_frames(path)])
     if not stacks:
         raise InputError("it holds no DICOM slices with a position and an orientation")
+    if len(stacks) > 1 and all(len(stack) == 1 for stack in stacks):  # An anonymiser gave each slice a series UID.
+        firsts: dict[tuple[object, ...], str] = {}
+        keys = [(stack[0].path.parent, stack[0].series_number) for stack in stacks]
+        uids = [firsts.setdefault(key, stack[0].series_uid) for key, stack in zip(keys, stacks, strict=True)]
+        stacks = _stacks([replace(stack[0], series_uid=uid) for stack, uid in zip(stacks, uids, strict=True)])
     stacks = [stack for stack in stacks if len(_by_position(stack)) > 1] or stacks[:1]
     chosen = []
     for uid in series_uids or dict.fromkeys(stack[0].series_uid for stack in stacks):
         own = [stack for stack in stacks if stack[0].series_uid == uid]
         if not own:
             raise InputError(f"it has no series {uid}, only: {_listed(stacks)}")
+        own = [stack for stack in own if stack[0].component == "water"] or own
         if len(own) > 1:
-            raise InputError(f"one series holds slices of several orientations, sizes or echoes: {_listed(stacks)}")
+            raise InputError(
+                f"one series holds slices of several orientations, sizes, echoes or image types: {_listed(stacks)}"
+            )
         chosen += own
     return chosen
 
@@ -73,10 +82,10 @@ def _listed(stacks: list[Stack]) -> str:
 
 
 def _stacks(frames: list[Frame]) -> list[Stack]:
-    """Group the frames that share a series, a size, an echo and an orientation."""
+    """Group the frames that share a series, a size, an echo, a Dixon component and an orientation."""
     series: dict[tuple[object, ...], list[Stack]] = {}
     for frame in frames:
-        stacks = series.setdefault((frame.series_uid, frame.shape, round(frame.echo_ms, 1)), [])
+        stacks = series.setdefault((frame.series_uid, frame.shape, round(frame.echo_ms, 1), frame.component), [])
         for stack in stacks:
             # Headers round differently from slice to slice: allow 0.25 mm at the far edge.
             if np.abs(stack[0].steps_lps_mm - frame.steps_lps_mm).max() * max(frame.shape) < 0.25:
@@ -130,6 +139,8 @@ def _only(copies: Stack) -> Frame:
     if len(copies) > 1:
         values = decode(copies)
         if (values != values[0]).any():
+            if copies[0].modality == "SEG":
+                raise InputError("it is a DICOM SEG with several segments; wanted one")
             raise InputError(
                 f"its series has {len(copies)} different slices at the same position, "
                 "and no time or number that tells their phases apart"
@@ -137,18 +148,42 @@ def _only(copies: Stack) -> Frame:
     return copies[0]
 
 
-def _volume(frames: list[Frame]) -> Volume:
-    steps = np.diff(_depths_mm(frames))
-    if len(steps) and steps.max() > GAP_RATIO * (usual := np.quantile(steps, 0.5, method="lower")):
-        after = frames[int(steps.argmax())]
+def _require_one_pass(frames: Stack, depths: np.ndarray) -> None:
+    """Two passes of a CT that overlap in part would be mixed, slice by slice, from two breaths."""
+    passes: dict[float, list[float]] = {}
+    numbered = len({frame.moment.acquisition for frame in frames}) > 1
+    for frame, depth in zip(frames, depths, strict=True):
+        passes.setdefault(frame.moment.acquisition if numbered else frame.moment.time, []).append(depth)
+    spans = sorted((own[0], own[-1]) for own in passes.values() if len(own) > 1)
+    if any(one[1] > other[0] for one, other in pairwise(spans)):
+        raise InputError("its series holds two acquisitions that overlap in part; export one of them")
+
+
+def _require_no_gap(frames: Stack, depths: np.ndarray) -> None:
+    """Each slice thickness has a usual step of its own: some protocols cut one part of the body thinner."""
+    steps, thickness = np.diff(depths), np.array([round(frame.thickness_mm, 2) for frame in frames])
+    usual = np.full(len(frames), np.quantile(steps, 0.5, method="lower"))
+    for each in np.unique(thickness):
+        if len(own := steps[(thickness[1:] == each) & (thickness[:-1] == each)]) > 2:
+            usual[thickness == each] = np.quantile(own, 0.5, method="lower")
+    usual = np.maximum(usual[1:], usual[:-1])
+    if steps[at := int((steps / usual).argmax())] > GAP_RATIO * usual[at]:
         raise InputError(
-            f"slices are missing or uneven: a gap of {steps.max():.3g} mm after {after.path.name}, "
-            f"where the usual step is {usual:.3g} mm; export the series again"
+            f"slices are missing or uneven: a gap of {steps[at]:.3g} mm after {frames[at].path.name}, "
+            f"where the usual step is {usual[at]:.3g} mm; export the series again"
         )
+
+
+def _volume(frames: list[Frame]) -> Volume:
+    if len(depths := _depths_mm(frames)) > 1:
+        if frames[0].modality == "CT":
+            _require_one_pass(frames, depths)
+        _require_no_gap(frames, depths)
     return Volume(
         origins_lps_mm=np.array([frame.origin_lps_mm for frame in frames]),
         steps_lps_mm=frames[0].steps_lps_mm,
         slice_shape=frames[0].shape,
         read_slices=lambda start, stop: decode(frames[start:stop]),
         modality=frames[0].modality or None,
+        header=read_header(frames),
     )

@@ -9,6 +9,7 @@ from ..errors import InputError
 from .open import naming
 
 Point = tuple[float, ...]
+PLACED = "2"
 SIGNS = {"LPS": (1, 1, 1), "1": (1, 1, 1), "RAS": (-1, -1, 1), "0": (-1, -1, 1)}
 
 
@@ -35,14 +36,16 @@ def read_markups(path: Path) -> list[Point]:
 def _fcsv(text: str) -> list[tuple[str, list[list[str]]]]:
     system = re.search(r"^# *CoordinateSystem *= *(\w+)", text, re.MULTILINE)
     rows = csv.reader(line for line in text.splitlines() if line.strip() and not line.startswith("#"))
-    return [(system[1] if system else "", [row[1:4] for row in rows])]
+    # Slicer 5 adds each point's status, in a column that its header does not name.
+    return [(system[1] if system else "", [row[1:4] for row in rows if row[14:15] in ([], [""], [PLACED])])]
 
 
 def _json(text: str) -> list[tuple[str, list[list[str]]]]:
     lists = []
     for markup in json.loads(text)["markups"]:
-        if markup.get("type", "Fiducial") not in ("Fiducial", "ROI") or markup.get("coordinateUnits", "mm") != "mm":
-            raise InputError(f"it holds a {markup.get('type')}; wanted a point list or a box, in mm")
+        units = markup.get("coordinateUnits", "mm")  # A name, or a code with its scheme and meaning.
+        if markup.get("type", "Fiducial") not in ("Fiducial", "ROI") or (units != "mm" and units[0] != "mm"):
+            raise InputError(f"it holds a {markup.get('type')} in {units}; wanted a point list or a box, in mm")
         placed = [
             each for each in markup.get("controlPoints", []) if each.get("positionStatus", "defined") == "defined"
         ]

@@ -29,12 +29,18 @@ def open_nifti(path: Path) -> list[Volume]:
         raise InputError("its voxels are colours or complex numbers; wanted grey values")
     data_path = Path(image.file_map["image"].filename)
     opener = igzip.open if data_path.suffix.lower() == ".gz" else open
+    unchecked = opener is not open
 
     def read_slices(phase: int, start: int, stop: int) -> np.ndarray:
+        nonlocal unchecked
         offset = stored.offset + (phase * size[2] + int(start)) * size[0] * size[1] * stored.dtype.itemsize
         layout = ((*size[:2], int(stop - start)), stored.dtype, offset, stored.slope, stored.inter)
         with opener(data_path, "rb") as file:
-            return np.asarray(ArrayProxy(file, layout, mmap=False)).T
+            values = np.asarray(ArrayProxy(file, layout, mmap=False)).T
+            while unchecked and file.read(2**20):  # gzip verifies its checksum at the end of the file.
+                pass
+        unchecked = False
+        return values
 
     affine, count = _affine_lps(image.header, size), int(np.prod(stored.shape[3:]))
     volumes = (Volume.from_affine(affine, size, partial(read_slices, phase)) for phase in range(count))

@@ -11,13 +11,13 @@ from pathlib import Path
 from ..errors import InputError
 from .dicom_frames import looks_like_dicom, read_frames
 from .dicom_series import candidates, open_dicom, open_dicom_phases
-from .itk import data_files, open_itk
+from .metaimage import data_files, open_metaimage
 from .nifti import open_nifti
+from .nrrd import open_nrrd
 from .volume import Volume
 
 MAX_FILES = 50_000
-NIFTI = (".nii", ".nii.gz", ".hdr", ".img")
-ITK = (".mhd", ".mha", ".nrrd", ".nhdr")
+METAIMAGE, NRRD = (".mhd", ".mha"), (".nrrd", ".nhdr")
 
 
 def open_volume(path: str | Path, *, series_uid: str | None = None) -> Volume:
@@ -39,10 +39,15 @@ def open_phases(path: str | Path, *, series_uids: Sequence[str] = ()) -> list[Vo
 def _open(path: Path, dicom: Callable[[list[Path]], list[Volume]]) -> list[Volume]:
     files = image_files(path)
     with naming(path):
-        if _is_file_of(path, NIFTI):
-            volumes = open_nifti(path)
+        for data in data_files(path) if _is_file_of(path, METAIMAGE + NRRD) else ():
+            if not data.is_file():
+                raise InputError(f"its voxel file {data.name} is missing; copy it beside the header")
+        if _is_file_of(path, METAIMAGE):
+            volumes = [open_metaimage(path)]
+        elif _is_file_of(path, NRRD):
+            volumes = [open_nrrd(path)]
         else:
-            volumes = [open_itk(path)] if _is_file_of(path, ITK) else dicom(files)
+            volumes = open_nifti(path) if _is_nifti(path) else dicom(files)
     return [replace(volume, read_slices=naming(path)(volume.read_slices)) for volume in volumes]
 
 
@@ -57,7 +62,7 @@ def image_files(path: Path) -> list[Path]:
             if len(files) > MAX_FILES:
                 raise InputError(f"it holds more than the limit of {MAX_FILES:,} files; name one series")
             return sorted(filter(Path.is_file, files), key=str)
-        if _is_file_of(path, ITK):
+        if _is_file_of(path, METAIMAGE + NRRD):
             return [path, *filter(Path.exists, data_files(path))]
         if _is_file_of(path, (".hdr", ".img")):
             return [*filter(Path.exists, (path.with_suffix(".hdr"), path.with_suffix(".img")))]
@@ -77,9 +82,25 @@ def signature(path: Path) -> str:
     """Changes whenever a file of the image does, also if it is replaced with its size and date kept."""
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         return ""
-    stats = [(str(file), file.stat()) for file in image_files(path)]
+    try:
+        stats = [(str(file), file.stat()) for file in image_files(path)]
+    except InputError:  # Named when the image is read.
+        return ""
     facts = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
     return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def may_be_dicom(path: Path) -> bool:
+    """Whether the image is a folder or a DICOM file, and so may have a header about its patient."""
+    with naming(path):
+        return path.is_dir() or (path.is_file() and looks_like_dicom(path))
+
+
+def _is_nifti(path: Path) -> bool:
+    """Some archives name their DICOM files .img."""
+    if _is_file_of(path, (".img",)):
+        return path.with_suffix(".hdr").exists() or not looks_like_dicom(path)
+    return _is_file_of(path, (".nii", ".nii.gz", ".hdr"))
 
 
 def _is_file_of(path: Path, endings: tuple[str, ...]) -> bool:

@@ -85,13 +85,36 @@ def _read_delimited(path: Path, wanted: Collection[str]) -> tuple[Grid, str]:
     if decoded is None:
         raise InputError("it is not text in a known encoding; save it as CSV UTF-8 or .xlsx")
     text = str(decoded)
+    csv.field_size_limit(MAX_BYTES)  # A cell that is too long is named later, with its row.
 
     def split(delimiter: str, rows: int) -> Grid:
         lines = io.StringIO(text, newline="")
         return list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), rows))
 
     delimiter = max(",;\t|", key=lambda mark: _header(split(mark, HEADER_WITHIN_ROWS), wanted)[0])
-    return split(delimiter, MAX_ROWS + 1), delimiter
+    grid = split(delimiter, MAX_ROWS + 1)
+    _require_closed_quotes(text, delimiter, len(grid[_header(grid, wanted)[1]]) if grid else 0)
+    return grid, delimiter
+
+
+def _require_closed_quotes(text: str, delimiter: str, columns: int) -> None:
+    """A quote that opens a cell and is never closed makes the following rows a part of that cell."""
+    if '"' not in text:
+        return
+    lines = io.StringIO(text, newline="").readlines()
+    # In prose a space follows a comma. Between cells it does not, unless the whole file is typed so.
+    between = re.compile(re.escape(delimiter) + ("" if f"{delimiter} " in lines[0] else "(?! )"))
+    reader, start = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
+    for number, _ in enumerate(reader, 1):
+        own, start = lines[start : reader.line_num], reader.line_num
+        if len(own) > 1:
+            try:
+                next(csv.reader(own, delimiter=delimiter, skipinitialspace=True, strict=True))
+                swallowed = all(len(between.findall(line)) >= max(1, columns - 1) for line in own if line.strip())
+            except csv.Error:
+                swallowed = True
+            if swallowed:
+                raise InputError(f'row {number} opens a quote (") and does not close it, which hides the rows below')
 
 
 def _read_workbook(path: Path, wanted: Collection[str]) -> tuple[Grid, str]:
@@ -128,8 +151,12 @@ def _header(grid: Grid, wanted: Collection[str]) -> tuple[int, int]:
 
 
 def _match(header: Sequence[str], wanted: Collection[str]) -> dict[int, str]:
-    names = {_key(name): name for name in wanted}
-    found = {at: names[_key(cell)] for at, cell in enumerate(header) if _key(cell) in names}
+    """The wanted name of each column. A percent sign counts only where it tells two apart: FEV1 and %FEV1."""
+    found: dict[int, str] = {}
+    for key in (lambda name: _key(name) + "%" * ("%" in str(name)), _key):
+        names = {key(name): name for name in wanted if name not in found.values()}
+        found |= {at: names[key(cell)] for at, cell in enumerate(header) if at not in found and key(cell) in names}
+    found = dict(sorted(found.items()))
     for name in set(found.values()):
         if list(found.values()).count(name) > 1:
             raise InputError(f"two columns are called {name}; keep one")
@@ -160,8 +187,11 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
 
 
 def relative_to(path: Path, folder: Path) -> str:
-    """A path as a manifest in ``folder`` names it."""
-    return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    """A path as a manifest in ``folder`` names it. On another Windows drive that is the whole path."""
+    try:
+        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    except ValueError:
+        return path.resolve().as_posix()
 
 
 def read_results(path: Path) -> list[dict[str, str]]:

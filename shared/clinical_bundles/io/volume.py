@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import map_coordinates
 
 from ..errors import InputError
+from .headers import Header
 
 MAX_SLICE_PIXELS = 4096 * 4096
 MAX_SLICES = 10_000
@@ -39,6 +40,7 @@ class Volume:
         slice_shape: rows and columns.
         read_slices: gives the values of the slices from ``start`` up to ``stop``.
         modality: as in DICOM, where the file says.
+        header: what a DICOM image says about its patient, time and kind.
         sequential: each read unpacks the file from its top.
     """
 
@@ -47,6 +49,7 @@ class Volume:
     slice_shape: tuple[int, int]
     read_slices: Callable[[int, int], np.ndarray]
     modality: str | None = None
+    header: Header | None = None
     sequential: bool = False
 
     def __post_init__(self) -> None:
@@ -87,18 +90,18 @@ class Volume:
         spans = (f"{name} {at.min():.0f} to {at.max():.0f}" for name, at in zip("xyz", world, strict=True))
         return f"{', '.join(spans)} mm (LPS)"
 
-    def sample(self, points_lps_mm: ArrayLike, *, floor: float | None = None) -> np.ndarray:
+    def sample(self, points_lps_mm: ArrayLike, *, floor: float | None = None, nearest: bool = False) -> np.ndarray:
         """Trilinear values at ``(n, 3)`` points, decoding only the slices that they touch.
 
         The edge is repeated beyond the scan, but points that all miss it are refused.
-        Voxels below ``floor`` are raised to it before the interpolation.
+        Voxels below ``floor`` are raised to it before the interpolation. With ``nearest`` there is none.
         """
         at = self.to_indices(points_lps_mm)
         if not len(at):
             return np.empty(0, np.float32)
         if not self._inside(at).any():
             raise InputError(f"the points are outside the scan, which spans {self.extent()}")
-        at = at.clip(0, np.array(self.shape) - 1)
+        at = (at.round() if nearest else at).clip(0, np.array(self.shape) - 1)
         values, touched = np.empty(len(at), np.float32), np.unique(at[:, 0].astype(int))
         # Points far apart are read apart. Short gaps are read through: each read of a gzip starts at its top.
         for run in np.split(touched, np.flatnonzero(np.diff(touched) > 8) + 1):
@@ -108,7 +111,7 @@ class Volume:
                 raise InputError(f"the points span more than the limit of {MAX_VOXELS_AT_ONCE:,} voxels at once")
             block = self.read_slices(low[0], high[0])[:, low[1] : high[1], low[2] : high[2]].astype(np.float32)
             block = block if floor is None else np.maximum(block, floor)
-            values[own] = map_coordinates(block, (at[own] - low).T, order=1, mode="nearest")
+            values[own] = map_coordinates(block, (at[own] - low).T, order=int(not nearest), mode="nearest")
         return values
 
     def holding(self, points_lps_mm: ArrayLike) -> "Volume":

@@ -17,8 +17,11 @@ def triplet_loss(
 
     ``hardest`` keeps each anchor's worst triplet alone. Where grades overlap, that can collapse the embedding.
     """
-    unit = F.normalize(embedding)
-    distance = (2 - 2 * unit @ unit.T).clamp(min=1e-8).sqrt()
+    with torch.autocast(
+        embedding.device.type, enabled=False
+    ):  # In float16 the floor is 0, where the root has no slope.
+        unit = F.normalize(embedding.to(torch.promote_types(embedding.dtype, torch.float32)))
+        distance = (2 - 2 * unit @ unit.T).clamp(min=1e-8).sqrt()
     same = classes[:, None] == classes
     triplets = (same & ~same_patient)[:, :, None] & ~same[:, None, :]
     losses = (distance[:, :, None] - distance[:, None, :] + margin).relu() * triplets

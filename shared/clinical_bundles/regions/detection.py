@@ -3,12 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-from tqdm import tqdm
 
 from ..errors import InputError
+from ..io import signature
 from ..io.open import naming
 from .detector import Detector
 from .manifests import Step, is_marked, point_cells, whole_scan
@@ -38,20 +39,20 @@ def detect(
         find = _read_results(results, {whole_scan(row).path for row in step.rows})
     elif detector is not None:
         find = Detector(detector, as_in_paper=as_in_paper, device=device).candidates
-    step.begin()
-    for row in tqdm(step.rows, "Scans", disable=None):
-        try:
-            scan = Scan(whole_scan(row))
-            points, confidences = find(scan)
-            inside = np.flatnonzero(scan.lungs.at(points) & scan.volume.contains(points))
-            if not len(inside):
-                raise InputError(f"none of the {len(points)} candidates in {scan.path} is in the lungs")
-        except InputError as error:
-            step.refuse(row, error, dict.fromkeys("xyz", ""))
-            continue
-        for at in inside[np.argsort(-confidences[inside], kind="stable")[:regions]]:
-            step.add(row, point_cells(points[at]) | {"confidence": round(float(confidences[at]), 4)})
-    step.finish()
+    given = Path(detector or results or "").resolve()
+    with step.writing(["detect", given, signature(given), regions, as_in_paper]):
+        for row in chain.from_iterable(step.patients()):
+            try:
+                scan = Scan(whole_scan(row))
+                points, confidences = find(scan)
+                inside = np.flatnonzero(scan.lungs.at(points) & scan.volume.contains(points))
+                if not len(inside):
+                    raise InputError(f"none of the {len(points)} candidates in {scan.path} is in the lungs")
+            except InputError as error:
+                step.refuse(row, error)
+                continue
+            for at in inside[np.argsort(-confidences[inside], kind="stable")[:regions]]:
+                step.add(row, point_cells(points[at]) | {"confidence": round(float(confidences[at]), 4)})
 
 
 def _stems(path: str | Path) -> tuple[str, ...]:

@@ -4,52 +4,56 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from ..data import Source
+from ..data.manifest import Row
 from ..engine import Predictor
 from ..errors import InputError
 from ..io import atomic_write, write_text
 from ..io.features import EXTRACTOR_FILE
 from ..transforms.crops import require_inside
 from .detector import Detector, is_detector
-from .manifests import Step, point_cells, whole_scan
+from .manifests import Cells, Step, point_cells, whole_scan
 from .scan import Scan
 
 Extractor = tuple[str, Callable[[Source], np.ndarray]]
+
+
+class _Extraction(Step):
+    def unusable(self, row: Row) -> Cells:
+        """Without an image column, training reads the features."""
+        return {"image": None, "source_image": self.image_of(row), "features": ""}
 
 
 def extract(
     manifest: Path, folder: Path, *, extractor: str = "nodule_rating", as_in_paper: bool = False, device: str = "auto"
 ) -> None:
     """Write each region's features, named after the weights and the preprocessing that made them."""
-    step = Step(manifest, folder)
+    step = _Extraction(manifest, folder)
     if is_detector(Path(extractor)):
         name, features = _of_detector(Detector(Path(extractor), as_in_paper=as_in_paper, device=device))
     else:
         name, features = _of_rating(Predictor.open(extractor, device=device))
-    step.begin()
-    write_text(folder / "features" / EXTRACTOR_FILE, name)
-    for row in tqdm(step.rows, "Regions", disable=None):
-        # Without an image column, training reads the features.
-        moved = {"image": None, "source_image": step.image_of(row), "features": ""}
-        if not step.points[row.number]:
-            step.refuse(row, row.text("error") or "it has no point; run detect or follow first", moved)
-        for at, point in enumerate(step.points[row.number]):
-            file = f"features/row{row.number}-{at}.npy"
-            try:
-                vector = features(replace(whole_scan(row), center_lps_mm=point))
-            except InputError as error:
-                step.refuse(row, str(error).removeprefix(f"row {row.number}: "), moved | point_cells(point))
-                continue
-            with atomic_write(folder / file, durable=False) as opened:
-                np.save(opened, vector)
-            step.add(row, moved | point_cells(point) | {"features": file, "extractor": name})
-    step.finish()
+    with step.writing(["extract", name]):
+        write_text(folder / "features" / EXTRACTOR_FILE, name)
+        for row in chain.from_iterable(step.patients()):
+            if not step.points[row.number]:
+                step.refuse(row, row.text("error") or "it has no point; run detect or follow first")
+            for at, point in enumerate(step.points[row.number]):
+                file = f"features/row{row.number}-{at}.npy"
+                try:
+                    vector = features(replace(whole_scan(row), center_lps_mm=point))
+                except InputError as error:
+                    step.refuse(row, str(error).removeprefix(f"row {row.number}: "), point_cells(point))
+                    continue
+                with atomic_write(folder / file, durable=False) as opened:
+                    np.save(opened, vector)
+                step.add(row, step.unusable(row) | point_cells(point) | {"features": file, "extractor": name})
 
 
 def _of_detector(detector: Detector) -> Extractor:

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from tqdm import tqdm
 
 from ..data import Source
 from ..data.manifest import Row
-from ..engine.inference import file_name
 from ..errors import InputError
+from ..io import file_name
 from ..reporting.evidence import ORANGE, new_figure
 from ..reporting.pages import drawing, save_figure
 from .manifests import Step, point_cells, whole_scan
@@ -25,32 +24,32 @@ SHOWN_MM = 50.0
 
 def follow(manifest: Path, folder: Path) -> None:
     """A row without coordinates becomes one for each region of the patient's marked scan that is nearest in time."""
-    step, patients = Step(manifest, folder), dict[str, list[Row]]()
-    step.begin()
-    for row in step.rows:
-        patients.setdefault(row.text("patient_id"), []).append(row)
-    for name, rows in tqdm(patients.items(), "Patients", disable=None):
-        opened = lru_cache(2)(Scan)
-        for row in rows:
-            for point in step.points[row.number]:
-                step.add(row, point_cells(point))
-            if step.points[row.number]:
-                continue
-            try:
-                found = list(_matches(row, rows, step.points, opened))
-            except InputError as error:
-                step.refuse(row, f"no region was carried here: {error}", dict.fromkeys("xyz", ""))
-                continue
-            for at, (marked, point, own) in enumerate(found):
-                picture = f"pictures/{file_name(name)}-row{row.number}-{at}.png"
-                with drawing():
-                    save_figure(folder / picture, _picture(name, marked, point, opened(whole_scan(row)), own))
-                cells = {"match": round(own.agreement, 3), "match_picture": picture}
-                if own.failure:
-                    step.refuse(row, f"the region was not found again: {own.failure}", dict.fromkeys("xyz", "") | cells)
-                else:
-                    step.add(row, point_cells(own.point_lps_mm) | cells)
-    step.finish()
+    step = Step(manifest, folder)
+    with step.writing("follow"):
+        for rows in step.patients():
+            opened = lru_cache(2)(Scan)
+            for row in rows:
+                for point in step.points[row.number]:
+                    step.add(row, point_cells(point))
+                if not step.points[row.number]:
+                    _carry_to(row, rows, step, opened)
+
+
+def _carry_to(row: Row, rows: Sequence[Row], step: Step, opened: Any) -> None:
+    try:
+        found, name = list(_matches(row, rows, step.points, opened)), row.text("patient_id")
+    except InputError as error:
+        step.refuse(row, f"no region was carried here: {error}")
+        return
+    for at, (marked, point, own) in enumerate(found):
+        picture = f"pictures/{file_name(name)}-row{row.number}-{at}.png"
+        with drawing():
+            save_figure(step.folder / picture, _picture(name, marked, point, opened(whole_scan(row)), own))
+        cells = {"match": round(own.agreement, 3), "match_picture": picture}
+        if own.failure:
+            step.refuse(row, f"the region was not found again: {own.failure}", cells)
+        else:
+            step.add(row, point_cells(own.point_lps_mm) | cells)
 
 
 def carried(source: Source, image: Source, picture: Path | None = None) -> Point:

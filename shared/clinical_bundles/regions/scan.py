@@ -9,10 +9,9 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from ..data import Source
+from ..data import Source, volume_of
 from ..errors import InputError
 from ..io.volume import AIR_HU, MAX_VOXELS_AT_ONCE
-from ..transforms.crops import volume_of
 
 LUNG_BELOW_HU, LEAST_LUNG_ML = -400, 20
 # Notches up to this radius belong to the lung, so that a mass on its wall does; then comes a margin.

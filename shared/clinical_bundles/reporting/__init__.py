@@ -4,6 +4,7 @@ from .curves import roc_and_calibration, training_curves
 from .dicom_sr import write_sr
 from .evidence import CaseView, Evidence, Panel
 from .histories import cases_over_time, history_picture, temporal_emphasis
+from .inputs import save_input_picture
 from .lesions import confusion_matrix, embeddings, lesion_cases, lesion_picture, phase_weights
 from .nodules import attention_over_slices, attribute_associations, nodule_picture
 from .pages import headline, save_picture, write_model_card, write_page, write_report
@@ -27,6 +28,7 @@ __all__ = [
     "report_cases",
     "report_picture",
     "roc_and_calibration",
+    "save_input_picture",
     "save_picture",
     "temporal_emphasis",
     "training_curves",

@@ -1,5 +1,8 @@
 """A prediction as an unverified DICOM structured report in the study that it was made from."""
 
+import io
+import re
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,7 +10,9 @@ from typing import Any
 import pydicom
 
 from ..data import Case
+from ..errors import InputError
 from ..io import atomic_write, dicom_files
+from ..io.headers import day_of
 
 SCHEME = "99CLINBUNDLES"
 # The patient and study attributes that a report must have, if only empty.
@@ -26,12 +31,42 @@ REQUIRED = (
 
 def write_sr(path: Path, case: Case, values: Mapping[str, Any], meta: Mapping[str, Any]) -> bool:
     """Write the report into the study of the case's last DICOM input. False if it has none."""
-    from highdicom import UID, sr
-
     files = [dicom_files(source.path, source.series_uid) for source in case.sources()]
     latest = next(filter(None, reversed(files)), None)
     if latest is None:
         return False
+    content = io.BytesIO()
+    # The libraries' warnings and errors quote the values that they dislike, such as names.
+    with warnings.catch_warnings(action="ignore"), pydicom.config.disable_value_validation():
+        try:
+            _report(latest, files, case, values, meta).save_as(content, enforce_file_format=True)
+        except Exception as error:
+            raise InputError(f"its DICOM header lacks what a report needs ({type(error).__name__})") from None
+    with atomic_write(path, durable=False) as file:
+        file.write(content.getvalue())
+    return True
+
+
+def _mend(study: pydicom.Dataset) -> None:
+    """Empty the values that archives write for "unknown", and that the standard does not allow."""
+    for keyword in (keyword for keyword in REQUIRED if keyword not in study):
+        setattr(study, keyword, "")
+    for element in study:
+        text = str(element.value or "")
+        if element.VR == "DA":
+            element.value = re.sub(r"\D", "", text) if day_of(text) else ""
+        elif element.VR == "TM":
+            clock = re.fullmatch(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?", text.replace(":", "").strip())
+            element.value = clock[0] if clock else ""
+    if study.PatientSex not in ("M", "F", "O"):
+        study.PatientSex = ""
+
+
+def _report(
+    latest: list[Path], files: list[list[Path]], case: Case, values: Mapping[str, Any], meta: Mapping[str, Any]
+) -> pydicom.Dataset:
+    from highdicom import UID, sr
+
     headers = {
         file: pydicom.dcmread(file, stop_before_pixels=True, force=True) for own in [latest, *files] for file in own
     }
@@ -39,8 +74,7 @@ def write_sr(path: Path, case: Case, values: Mapping[str, Any], meta: Mapping[st
     evidence = [
         header for header in headers.values() if header.get("StudyInstanceUID") == study.get("StudyInstanceUID")
     ]
-    for keyword in (keyword for keyword in REQUIRED if keyword not in study):
-        setattr(study, keyword, "")
+    _mend(study)
 
     def concept(name: str) -> Any:
         return sr.CodedConcept(name, SCHEME, name.replace("_", " ")[:64])
@@ -73,7 +107,7 @@ def write_sr(path: Path, case: Case, values: Mapping[str, Any], meta: Mapping[st
         sr.CodedConcept("18748-4", "LN", "Diagnostic Imaging Report"), is_content_continuous=False
     )
     root.ContentSequence = sr.ContentSequence(items)
-    report = sr.ComprehensiveSR(
+    return sr.ComprehensiveSR(
         evidence=evidence,
         content=root,
         series_instance_uid=UID(),
@@ -87,6 +121,3 @@ def write_sr(path: Path, case: Case, values: Mapping[str, Any], meta: Mapping[st
         series_description=f"{meta['name']}: research use only",
         specific_character_set="ISO_IR 192",
     )
-    with atomic_write(path, durable=False) as file:
-        report.save_as(file, enforce_file_format=True)
-    return True

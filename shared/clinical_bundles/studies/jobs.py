@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import suppress
@@ -14,9 +15,8 @@ import torch
 from tqdm import tqdm
 
 from ..engine import CheckedCohort, Recipe, RunFolder, train
-from ..engine.run_folder import RunBusy, digest
 from ..errors import InputError
-from ..io import read_results, write_table
+from ..io import FolderBusy, digest, read_results, write_table
 from ..metrics import Rows
 
 # The cohort that this process read last, by how it was read. Most of a study's runs share it.
@@ -24,7 +24,9 @@ READ: dict[str, CheckedCohort] = {}
 
 
 def cohort_of(recipe: Recipe) -> CheckedCohort:
-    key = digest([recipe.paths["manifest"], recipe.built_from("cohort", "preprocessing")])
+    key = digest(
+        [recipe.paths["manifest"], recipe.paths.get("dataset_dir"), recipe.built_from("cohort", "preprocessing")]
+    )
     if key not in READ:
         READ.clear()
         READ[key] = CheckedCohort.read(recipe, recipe.paths["manifest"])
@@ -68,7 +70,7 @@ class Job:
 
     def train(self) -> None:
         # Another machine that shares the folder may have the run, or may have finished it by now.
-        with suppress(RunBusy):
+        with suppress(FolderBusy):
             if not self.finished():
                 train(recipe := self.recipe(), quiet=True, cohort=cohort_of(recipe))
         gc.collect()  # Engines and their handlers refer to each other, and would keep each run's tensors.
@@ -104,6 +106,7 @@ def train_all(waiting: list[Job], at_once: int) -> None:
 
 def _start_worker(threads: int) -> None:
     torch.set_num_threads(threads)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # On Ctrl-C only the parent speaks.
 
     def end_with_parent() -> None:
         if parent := multiprocessing.parent_process():

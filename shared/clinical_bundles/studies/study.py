@@ -12,9 +12,8 @@ from filelock import FileLock
 from ..data import describe
 from ..engine import CheckedCohort, Recipe
 from ..engine.fitting import merit_of
-from ..engine.run_folder import digest
 from ..errors import InputError
-from ..io import new_folder, write_json, write_table
+from ..io import digest, new_folder, write_json, write_table
 from ..metrics import Rows
 from .baselines import MissingFacts
 from .comparison import VariantResult

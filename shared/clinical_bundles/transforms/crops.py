@@ -1,21 +1,21 @@
 """Crops around a point, sampled straight from the scan."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import RowFaults, Source
+from ..data import RowFaults, Source, volume_of
 from ..errors import InputError
-from ..io import Volume, open_volume, signature
+from ..io import Volume
 from ..io.volume import AIR_HU
 
 Result = TypeVar("Result")
 # Lung is near -850 HU. MRI, scans scaled to 0..1 or 0..255 and CT without its intercept never go this low.
 LOWEST_CT_ABOVE_HU = -200.0
+# Lower values pad the field of view, also in a CT without its intercept.
+PADDING_BELOW_HU = -1100.0
 FILLED_SHARE = 0.9
 
 
@@ -24,16 +24,6 @@ def grid_mm(size: ArrayLike, spacing_mm: ArrayLike) -> np.ndarray:
     sizes, steps = np.asarray(size), np.asarray(spacing_mm, float)
     x, y, z = ((np.arange(count) - (count - 1) / 2) * step for count, step in zip(sizes, steps, strict=True))
     return np.stack(np.meshgrid(z, y, x, indexing="ij")[::-1], axis=-1)
-
-
-@lru_cache(maxsize=16)
-def _opened(path: Path, series_uid: str | None, files: str) -> Volume:
-    return open_volume(path, series_uid=series_uid)
-
-
-def volume_of(source: Source) -> Volume:
-    """The source's scan. Its headers are read once for all its regions, until one of its files changes."""
-    return _opened(source.path, source.series_uid, signature(source.path))
 
 
 def require_inside(volume: Volume, center_lps_mm: ArrayLike) -> None:
@@ -58,6 +48,13 @@ def for_each(sources: Sequence[Source], read: Callable[[Source], Result]) -> lis
     return results
 
 
+def _shows_air(volume: Volume, center_lps_mm: np.ndarray) -> bool:
+    """Whether the voxels within about 95 mm have any of lung or air."""
+    near, wide = (grid_mm((48, 48, 1), (step, step, 1)).reshape(-1, 3) for step in (1, 4))
+    values = volume.sample(np.r_[near, wide] + center_lps_mm, nearest=True)
+    return bool(((values > PADDING_BELOW_HU) & (values < LOWEST_CT_ABOVE_HU)).any())
+
+
 class CropCT:
     """Sample an axial block of Hounsfield units around a point. The edge repeats beyond the scan.
 
@@ -74,18 +71,19 @@ class CropCT:
     def sample(self, volume: Volume, center_lps_mm: ArrayLike, *, zoom: float = 1) -> np.ndarray:
         require_inside(volume, center_lps_mm)
         points = self.offsets_mm.reshape(-1, 3) * [zoom, zoom, 1] + np.asarray(center_lps_mm)
-        return volume.sample(points, floor=AIR_HU).reshape(self.offsets_mm.shape[:3])
+        values = volume.sample(points, floor=AIR_HU).reshape(self.offsets_mm.shape[:3])
+        if not np.isfinite(values).all():
+            raise InputError("its scan has voxels that are not numbers (NaN) around the point")
+        return values
 
     def crop(self, source: Source, volume: Volume | None = None) -> np.ndarray:
         volume, center = volume or volume_of(source), np.asarray(source.center_lps_mm)
         if volume.modality not in (None, "CT"):
             raise InputError(f"{source.path} is {volume.modality}; wanted CT")
         crop = self.sample(volume, center)
-        if not np.isfinite(crop).all():
-            raise InputError(f"{source.path} has voxels that are not numbers around the point")
-        # The inside of a large mass has no air either, so look further out before refusing.
-        wide = grid_mm((48, 48, 1), (4, 4, 1)).reshape(-1, 3) + center
-        if crop.min() > LOWEST_CT_ABOVE_HU and volume.sample(wide).min() > LOWEST_CT_ABOVE_HU:
+        # The rim of padding passes through the values of lung. The inside of a mass has none, so look further out.
+        lung_share = ((crop > AIR_HU) & (crop < LOWEST_CT_ABOVE_HU)).mean()
+        if lung_share < 0.15 and not _shows_air(volume, center):
             raise InputError(
                 f"{source.path} has no CT values of a lung around the point (found {crop.min():.3g} to "
                 f"{crop.max():.3g}); wanted Hounsfield units, not an MRI or a rescaled scan"

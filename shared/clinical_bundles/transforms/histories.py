@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..data import RowFaults, Source
+from ..data import RowFaults, Source, volume_of
 from ..data.histories import MAX_REGIONS
+from ..data.mixups import Mixup
 from ..errors import InputError
 from ..io import Volume, read_features, read_picture
-from .crops import CropCT, for_each, volume_of
+from .crops import CropCT, for_each, grid_mm
 
 
 def _history(inputs: dict[str, Any], regions: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
@@ -34,7 +35,25 @@ class CropRegions(CropCT):
             return volume_of(scan).holding((corners + centers).reshape(-1, 3)) if len(centers) > 1 else volume_of(scan)
 
         crops = for_each(inputs["regions"], lambda each: self.crop(each, opened(replace(each, center_lps_mm=None))))
+        if not inputs.get("repeats_allowed"):
+            _require_different_scans(inputs["regions"], inputs["age_months"])
         return _history(inputs, [crop[None] for crop in crops])
+
+
+def _require_different_scans(regions: Sequence[Source], age_months: Sequence[float]) -> None:
+    """A copy of a file has another name, and outside DICOM no UID. It has the same grid and voxels."""
+    grids: dict[bytes, list[tuple[Source, float]]] = {}
+    for source, age in {
+        (each.path, each.series_uid): (each, age) for each, age in zip(regions, age_months, strict=True)
+    }.values():
+        volume = volume_of(source)
+        points = grid_mm((32, 32, 1), (1, 1, 1)).reshape(-1, 3) + source.center_lps_mm
+        twins = grids.setdefault(volume.corners_lps_mm().round(2).tobytes(), [])
+        for other, other_age in twins:
+            if age != other_age and np.array_equal(volume.sample(points), volume_of(other).sample(points)):
+                text = f"its image has the same voxels as that of row {other.row}: one scan, given twice"
+                raise RowFaults([(source.row, str(Mixup("time", source.row, text)))])
+        twins.append((source, age))
 
 
 class LoadPictures:

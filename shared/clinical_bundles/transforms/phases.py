@@ -5,17 +5,24 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.ndimage import label
 from torch import Tensor
 
-from ..data import Batch, Source
+from ..data import Batch, Source, phases_of, volume_of
 from ..data.lesions import VIEW_OVER_LESION
+from ..data.mixups import Mixup
 from ..errors import InputError, suggestion
-from ..io import Volume, open_phases
+from ..io import Volume
 from ..layers.grades import grades_of
 from ..layers.symmetry import symmetry
-from .crops import for_each, grid_mm, require_inside, volume_of
+from .crops import for_each, grid_mm, require_inside
+from .lesion_masks import outline_of
 from .registration import find_shift
+
+# A liver is about 200 mm wide and 1,500 ml. Few tumours pass these limits, and a user can vouch for one that does.
+MOST_MM, MOST_ML, MOST_OF_SCAN = 150.0, 1000.0, 0.55
+# A lesion's middle passes these in some phase, and air does not: a share of the slice's bright signal, or HU.
+LEAST_MR_SHARE, LEAST_HU = 0.12, -60.0
+PLANE_MM = grid_mm((40, 40, 1), (10, 10, 1)).reshape(-1, 3)
 
 
 class CropPhases:
@@ -52,14 +59,14 @@ class CropPhases:
     def __call__(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
         sources = inputs["images"]
         volumes = for_each(sources, self._all_phases)[0] if inputs["together"] else for_each(sources, volume_of)
-        center, diameter = _outlined(inputs["mask"]) if inputs["mask"] else (inputs["center"], inputs["size_mm"])
-        center, diameter = np.array(center), diameter or self.lesion_mm
+        center, diameter = self._lesion(inputs, volumes[self.reference])
         for name, volume in zip(self.phases, volumes, strict=True):
             try:
                 require_inside(volume, center)
                 self._require_modality(volume, center)
             except InputError as error:
                 raise InputError(f"phase {name}: {error}") from None
+        self._require_tissue(volumes, center, diameter)
         fixed = volumes[self.reference]
         shifts = [
             find_shift(fixed, volume, center, diameter + 45) if self.register and volume is not fixed else np.zeros(3)
@@ -81,8 +88,31 @@ class CropPhases:
             raise InputError("two of its phases are the same image")
         return {"image": ((image + offset) / scale).clip(0, 4), "shift_mm": np.array(shifts, np.float32)}
 
+    def _lesion(self, inputs: dict[str, Any], scan: Volume) -> tuple[np.ndarray, float]:
+        """Its centre and size. Beside a mask, a point only says which region is meant."""
+        if not inputs["mask"]:
+            return np.array(inputs["center"]), inputs["size_mm"] or self.lesion_mm
+        outline = outline_of(inputs["mask"], inputs["center"])
+        scan_ml = np.ptp(scan.corners_lps_mm(), axis=0).prod() / 1000
+        if not inputs["any_size"] and (
+            outline.size_mm > MOST_MM or outline.volume_ml > min(MOST_ML, MOST_OF_SCAN * scan_ml)
+        ):
+            found = f"the mask is {outline.size_mm:.0f} mm wide and {outline.volume_ml:,.0f} ml"
+            raise InputError(str(Mixup("size", 0, f"{found}, like a whole liver; wanted one lesion")))
+        return outline.center_lps_mm, outline.size_mm
+
+    def _require_tissue(self, volumes: Sequence[Volume], center: np.ndarray, diameter: float) -> None:
+        """A large tumour's core may be dead and dark, so half of its middle is enough."""
+        middle = grid_mm((7, 7, 1), (diameter / 10, diameter / 10, 1)).reshape(-1, 3) + center
+        for volume in reversed(volumes):
+            inside, plane = np.split(volume.sample(np.r_[middle, PLANE_MM + center]), [len(middle)])
+            least = LEAST_MR_SHARE * np.nanquantile(plane, 0.98) if self.modality == "MR" else LEAST_HU
+            if not np.median(inside) <= least:
+                return
+        raise InputError("the point or mask is in air, lung or fat in every phase; wanted a lesion in the liver")
+
     def _all_phases(self, source: Source) -> list[Volume]:
-        volumes = open_phases(source.path, series_uids=(source.series_uid or "").replace(";", " ").split())
+        volumes = phases_of(source)
         faults = [
             f"it is {kind}, and this model takes {self.modality}"
             for kind in {each.modality for each in volumes} - {None, self.modality}
@@ -99,35 +129,13 @@ class CropPhases:
         found = volume.modality
         if found is None:
             # Only DICOM says what it is. CT has air or fat, below zero, near any liver; MR has nothing there.
-            values = volume.sample(grid_mm((40, 40, 1), (10, 10, 1)).reshape(-1, 3) + center)
-            found = "CT" if np.quantile(values, 0.01) < -30 else "MR"
+            values = volume.sample(PLANE_MM + center)
+            found = "CT" if np.nanquantile(values, 0.01) < -30 else "MR"
         if found != self.modality:
             known = "is" if volume.modality else "has the values of"
             raise InputError(
                 f"it {known} {found}, and this model takes {self.modality} (the training setting modality)"
             )
-
-
-def _outlined(mask: Source) -> tuple[np.ndarray, float]:
-    """The centre and the larger in-plane side of the mask's bounding box."""
-    volume = volume_of(mask)
-    marked, values = [], set()
-    for start in range(0, volume.shape[0], 64):
-        block = volume.read_slices(start, min(start + 64, volume.shape[0]))
-        marked.append(np.argwhere(block > 0) + np.array([start, 0, 0]))
-        values |= set(np.unique(block[block > 0])[:3].tolist())
-    if len(values) != 1:
-        raise InputError(f"{mask.path} {'has several labels' if values else 'is empty'}; wanted a mask of one lesion")
-    indices = np.concatenate(marked)
-    inside = np.zeros(np.ptp(indices, axis=0) + 1, bool)
-    inside[tuple((indices - indices.min(0)).T)] = True
-    parts = label(inside, np.ones((3, 3, 3)))[0][inside]
-    largest = parts == np.bincount(parts).argmax()
-    if largest.mean() < 0.95:
-        raise InputError(f"{mask.path} has several separate regions; wanted a mask of one lesion")
-    world = volume.to_world(indices[largest])
-    pixel = np.linalg.norm(volume.steps_lps_mm, axis=1).mean()
-    return (world.min(0) + world.max(0)) / 2, float(np.ptp(world[:, :2], axis=0).max() + pixel)
 
 
 class Symmetries:

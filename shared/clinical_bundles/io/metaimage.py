@@ -1,9 +1,12 @@
-"""MetaImage and NRRD, through SimpleITK."""
+"""MetaImage, through SimpleITK."""
 
 import re
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+from isal import isal_zlib
 
 from ..errors import InputError
 from .volume import Volume
@@ -24,19 +27,27 @@ def data_files(path: Path) -> list[Path]:
     return [path.parent / found[1].decode(errors="surrogateescape")]
 
 
-def open_itk(path: Path) -> Volume:
+def _verify_checksum(path: Path) -> None:
+    """ITK stops unpacking when it has its voxels, and never reaches the checksum."""
+    data, local = data_files(path), re.search(rb"^ElementDataFile.*\n", _header(path), re.MULTILINE)
+    stream = isal_zlib.decompressobj(47)  # With a zlib or a gzip header.
+    with (data or [path])[0].open("rb") as file:
+        file.seek(local.end() if local and not data else 0)
+        while not stream.eof and (block := file.read(2**16)):
+            stream.decompress(block)
+    if not stream.eof:
+        raise InputError("its compressed voxels are damaged or incomplete")
+
+
+def open_metaimage(path: Path) -> Volume:
     import SimpleITK
 
-    for data in data_files(path):
-        if not data.is_file():
-            raise InputError(f"its voxel file {data.name} is missing; copy it beside the header")
-    placed = rb"^(space directions:|(Offset|Origin|Position)\s*=)"
-    if not re.search(placed, _header(path), re.MULTILINE):
+    if not re.search(rb"^(Offset|Origin|Position)\s*=", _header(path), re.MULTILINE):
         raise InputError("its header gives no position or orientation in the patient; convert it again")
 
     def reader() -> "SimpleITK.ImageFileReader":
         opened = SimpleITK.ImageFileReader()
-        opened.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
+        opened.SetImageIO("MetaImageIO")
         opened.SetFileName(str(path))
         return opened
 
@@ -48,7 +59,11 @@ def open_itk(path: Path) -> Volume:
             f"it has {len(size)} dimensions and {header.GetNumberOfComponents()} values a voxel; "
             "wanted a single grey volume"
         )
-    if not re.search(rb"^(CompressedData\s*=\s*[Tt1]|encoding:)", _header(path), re.MULTILINE):
+    compressed, verify = (
+        re.search(rb"^CompressedData\s*=\s*[Tt1]", _header(path), re.MULTILINE),
+        cache(_verify_checksum),
+    )
+    if not compressed:
         # ITK reads the slices of a half-copied MetaImage that are there, and invents the rest.
         wanted = int(np.prod(size)) * SimpleITK.Image(1, 1, header.GetPixelID()).GetSizeOfPixelComponent()
         data = (data_files(path) or [path])[0]
@@ -56,6 +71,8 @@ def open_itk(path: Path) -> Volume:
             raise InputError(f"{data.name} is incomplete: {data.stat().st_size:,} bytes of {wanted:,}")
 
     def read_slices(start: int, stop: int) -> np.ndarray:
+        if compressed:
+            verify(path)
         slab = reader()
         slab.SetExtractIndex([0, 0, int(start)])
         slab.SetExtractSize([size[0], size[1], int(stop - start)])
@@ -64,4 +81,4 @@ def open_itk(path: Path) -> Volume:
     affine = np.eye(4)
     affine[:3, :3] = np.reshape(header.GetDirection(), (3, 3)) * header.GetSpacing()
     affine[:3, 3] = header.GetOrigin()
-    return Volume.from_affine(affine, size, read_slices)
+    return replace(Volume.from_affine(affine, size, read_slices), sequential=bool(compressed))
