@@ -34,9 +34,6 @@ def as_written(network):
     copy = deepcopy(network)
     for block in copy.blocks:
         block.attention = AsWritten(block.attention)
-    for module in copy.modules():
-        if isinstance(module, nn.Linear):
-            module.__class__ = nn.Linear
     return copy
 
 
@@ -53,10 +50,12 @@ def stepper(network, inputs, labels):
 
 def main():
     scale = {"mean": [0.0] * FEATURES, "sd": [1.0] * FEATURES}
-    encoder = {"_target_": "clinical_bundles.networks.FeatureEncoder", "width": 64, **scale}
+    encoder = {"_target_": "clinical_bundles.tasks.tavit.FeatureEncoder", "width": 64, **scale}
     for scans, regions in ((2, 5), (5, 16), (5, 64)):
         torch.manual_seed(0)
         ours = Recipe.of_variant("tavit", "tavit", encoder=encoder, focus=0.0)["network_def"].train()
+        for block in ours.blocks:  # As our trainer does.
+            block.attention.chunked = True
         theirs, count = as_written(ours), scans * regions
         ages = (3 * torch.rand(BATCH, 1) * torch.arange(scans)).repeat_interleave(regions, 1)
         inputs = torch.randn(BATCH, count, FEATURES), ages, torch.ones(BATCH, count, dtype=torch.bool)

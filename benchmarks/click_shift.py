@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 import clinical_bundles
-from clinical_bundles.metrics import RatingScores, with_intervals
+from clinical_bundles.metrics import with_intervals
+from clinical_bundles.tasks.nodule_rating import RatingScores
 
 
 def main(runs: Path, manifest: Path) -> None:

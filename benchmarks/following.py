@@ -11,12 +11,13 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from clinical_bundles import InputError
-from clinical_bundles.data import Nodules, Source
+from clinical_bundles.data import Source
+from clinical_bundles.errors import InputError
 from clinical_bundles.io import write_nifti
-from clinical_bundles.regions import carried
-from clinical_bundles.regions.matching import align, match
-from clinical_bundles.regions.scan import Scan
+from clinical_bundles.tasks.nodule_rating import Nodules
+from clinical_bundles.tasks.tavit.regions import carried
+from clinical_bundles.tasks.tavit.regions.matching import align, match
+from clinical_bundles.tasks.tavit.regions.scan import Scan
 from clinical_bundles.transforms import grid_mm
 
 SPACING = np.array([0.9, 0.9, 2.0])

@@ -16,6 +16,7 @@ from timing import side_by_side
 from transformers import GPT2LMHeadModel
 from transformers.utils import logging
 
+from clinical_bundles.engine import PackedInferer
 from clinical_bundles.layers import RelationalMemory
 from clinical_bundles.networks import BeamSearch, MemoryDrivenDecoder
 
@@ -25,17 +26,24 @@ PREFIX, WORDS = 24, 1700
 SEARCH = BeamSearch(beams=BEAMS, min_tokens=TOKENS, max_tokens=TOKENS)
 
 
-def decoder_for(gpt2, vocabulary, **options):
+class Searching(torch.nn.Module):
+    def __init__(self, decoder):
+        super().__init__()
+        self.decoder = decoder
+
+    def forward(self, context):
+        return SEARCH(self.decoder, self.decoder.start(context, torch.ones(context.shape[:2]) > 0), len(context), "cpu")
+
+
+def decoder_for(gpt2, vocabulary):
     memory, config = partial(RelationalMemory, width=128), gpt2.config.to_dict()
-    decoder = MemoryDrivenDecoder(
-        config=config, vocabulary=vocabulary, context_width=256, memory=memory, pretrained=NAME, **options
-    )
-    decoder.load_pretrained()
-    return decoder.eval()
+    decoder = MemoryDrivenDecoder(config=config, vocabulary=vocabulary, context_width=256, memory=memory)
+    decoder.load_gpt2(gpt2.transformer.state_dict())
+    return Searching(decoder).eval()
 
 
-def ours(decoder, batch):
-    return SEARCH(decoder, decoder.start(torch.randn(batch, PREFIX, 256), torch.ones(batch, PREFIX) > 0), batch, "cpu")
+def ours(network, int8, batch):
+    return PackedInferer(part="decoder", int8=int8)(torch.randn(batch, PREFIX, 256), network)
 
 
 def theirs(gpt2, prefix, **options):
@@ -48,7 +56,7 @@ def time_them(gpt2, decoders):
     for batch in (1, 8):
         prefix = torch.randint(1000, 20000, (batch, PREFIX))
         slow, *fast = side_by_side(
-            partial(theirs, gpt2, prefix), *(partial(ours, each, batch) for each in decoders.values()), rounds=3
+            partial(theirs, gpt2, prefix), *(partial(ours, *each, batch) for each in decoders.values()), rounds=3
         )
         ratios = (f"{name} {own:.2f} s, {slow / own:.1f}x" for name, own in zip(decoders, fast, strict=True))
         print(f"Generation, batch {batch}: generate {slow:.2f} s; {'; '.join(ratios)}", flush=True)
@@ -63,11 +71,9 @@ def main(run):
     whole = decoder_for(gpt2, every)
     # Without context both are distilGPT-2, and must write the same text.
     wanted = theirs(gpt2, torch.tensor([[END]]))[0, 1:].tolist()
-    assert [every[at] for at in SEARCH(whole, whole.start(), 1, "cpu")[0]] == wanted
-    time_them(
-        gpt2,
-        {"float32": decoder_for(gpt2, few), "int8": decoder_for(gpt2, few, int8=True), "float32, all tokens": whole},
-    )
+    assert [every[at] for at in SEARCH(whole.decoder, whole.decoder.start(), 1, "cpu")[0]] == wanted
+    small = decoder_for(gpt2, few)
+    time_them(gpt2, {"float32": (small, False), "int8": (small, True), "float32, all tokens": (whole, False)})
 
 
 if __name__ == "__main__":

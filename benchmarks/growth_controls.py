@@ -14,7 +14,8 @@ from scipy.ndimage import laplace
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from clinical_bundles.io import open_volume
-from clinical_bundles.metrics import RiskScores, with_intervals
+from clinical_bundles.metrics import with_intervals
+from clinical_bundles.tasks.tavit import RiskScores
 
 
 def sharpness(path: Path) -> float:

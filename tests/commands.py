@@ -93,3 +93,17 @@ def absolute_rows(manifest):
 
 def metrics(folder):
     return json.loads((folder / "metrics.json").read_text())
+
+
+class OnDemand(dict):
+    def __init__(self, make):
+        self.make = make
+
+    def __missing__(self, bundle):
+        self[bundle] = self.make(bundle)
+        return self[bundle]
+
+
+def open_gate(phases, slices):
+    """A part of a user's own, for an overlay to name."""
+    return lambda image: image.new_ones(image.shape[:3])

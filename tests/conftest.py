@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from commands import SMALL, cli, train
+from commands import SMALL, OnDemand, cli, train
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -27,15 +27,6 @@ def real_data():
     if not os.environ.get("CLINICAL_BUNDLES_DATA"):
         pytest.skip("CLINICAL_BUNDLES_DATA is not set")
     return Path(os.environ["CLINICAL_BUNDLES_DATA"])
-
-
-class OnDemand(dict):
-    def __init__(self, make):
-        self.make = make
-
-    def __missing__(self, bundle):
-        self[bundle] = self.make(bundle)
-        return self[bundle]
 
 
 @pytest.fixture(scope="session")

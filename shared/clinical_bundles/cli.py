@@ -27,9 +27,9 @@ def prepare(dataset: str, source: str, destination: str | None = None, **options
 
     A simulated cohort needs no source: give the destination alone. An unknown DATASET lists the known ones.
     """
-    from .datasets import IMPORTERS, SIMULATORS
     from .engine.overrides import checked_options
     from .io import filling
+    from .tasks.datasets import IMPORTERS, SIMULATORS
 
     known = IMPORTERS | SIMULATORS
     if dataset not in known:
@@ -118,7 +118,7 @@ def detect(
         regions: how many to keep of each scan.
         as_in_paper: for a detector that was trained on 1 mm voxels, masked lungs and -1200 to 600 HU.
     """
-    from . import regions as steps
+    from .tasks.tavit import regions as steps
 
     paths: dict[str, Any] = {name: Path(text) for name, text in (("detector", detector), ("results", results)) if text}
     count = max(_numbers("regions", regions), default=0)
@@ -130,7 +130,7 @@ def detect(
 @SetParseFn(str)
 def follow(manifest: str, destination: str) -> None:
     """Carry each marked region to the patient's rows without coordinates, with a picture of each match."""
-    from . import regions
+    from .tasks.tavit import regions
 
     regions.follow(Path(manifest), Path(destination))
 
@@ -140,7 +140,7 @@ def extract(
     manifest: str, destination: str, extractor: str = "nodule_rating", as_in_paper: bool = False, device: str = "auto"
 ) -> None:
     """Write each region's frozen features, from nodule_rating, one of its runs, or a detector's folder."""
-    from . import regions
+    from .tasks.tavit import regions
 
     regions.extract(
         Path(manifest), Path(destination), extractor=extractor, as_in_paper=_flag(as_in_paper), device=device

@@ -6,7 +6,6 @@ import shutil
 import tempfile
 import zipfile
 from pathlib import Path
-from typing import Any
 
 from .errors import InputError, suggestion
 
@@ -45,11 +44,3 @@ def _unpacked(path: Path) -> Path:
         if hashlib.sha256((listing.parent / name).read_bytes()).hexdigest() != wanted:
             raise InputError(f"{name} in {path} does not match its checksum")
     return listing.parent
-
-
-def from_hub(kind: Any, name: str, **options: Any) -> Any:
-    """A transformers class's ``from_pretrained``, for a name on the model hub or a folder."""
-    try:
-        return kind.from_pretrained(name, **options)
-    except (OSError, ValueError) as error:
-        raise InputError(f"the pretrained model {name} could not be loaded: {str(error).splitlines()[0]}") from None

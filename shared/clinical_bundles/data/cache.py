@@ -3,11 +3,10 @@
 import hashlib
 import inspect
 import os
-import pickle
 import re
 import sys
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -16,11 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from ..io import atomic_write, signature
+from ..io import atomic_write, digest, signature
 from .cohort import Case
 
 Arrays = dict[str, np.ndarray]
-Transform = Callable[[dict[str, Any]], Arrays]
 READERS = ("monai", "nibabel", "numpy", "pillow", "pydicom", "scipy", "simpleitk")
 
 
@@ -30,27 +28,21 @@ def cache_folder() -> Path:
 
 
 class CropCache:
-    """Run ``transform`` on a case once.
+    """Run ``preprocess`` on a case's inputs once.
 
-    An entry's name covers the transform's settings and code, this package's code, the reading libraries' versions,
+    An entry's name covers the settings, the code of the steps and of this package, the reading libraries' versions,
     the case's inputs, and the size and times of every file behind them. A change to any of these is a miss.
     """
 
-    def __init__(self, transform: Transform) -> None:
-        self.transform = transform
-        steps = getattr(transform, "transforms", [transform])
-        recipe = hashlib.sha256(pickle.dumps(steps) + package_digest())
-        for step in steps:
-            recipe.update(Path(inspect.getfile(type(step))).read_bytes())
-        self._recipe = recipe.hexdigest()
-        self._signature = cache(signature)
+    def __init__(self, preprocess: Callable[[dict[str, Any]], Arrays], steps: Sequence[Any], settings: Any) -> None:
+        files = (inspect.getfile(step if inspect.isfunction(step) else type(step)) for step in steps)
+        code = b"".join(Path(file).read_bytes() for file in files if Path(file).is_file())
+        self._recipe = hashlib.sha256(digest(settings).encode() + package_digest() + code).hexdigest()
+        self._preprocess, self._signature = preprocess, cache(signature)
 
     def __call__(self, case: Case) -> Arrays:
-        if not getattr(self.transform, "cached", True):
-            return self.transform(dict(case.inputs))
         files = [self._signature(source.path) for source in case.sources()]
-        key = repr((self._recipe, case.inputs, files)).encode()
-        return cached_arrays(key, lambda: self.transform(dict(case.inputs)))
+        return cached_arrays(repr((self._recipe, case.inputs, files)).encode(), lambda: self._preprocess(case.inputs))
 
 
 def cached_arrays(key: bytes, make: Callable[[], Arrays]) -> Arrays:

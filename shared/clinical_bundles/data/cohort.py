@@ -49,6 +49,7 @@ class Cohort(ABC):
 
     Attributes:
         id_column: names a case in the manifest and in predictions.csv.
+        one_row_a_case: False if a case gathers several rows.
         required: the input columns.
         optional: input columns that may be absent.
         alternatives: for each input that can be given in several ways, the columns of each way.
@@ -59,6 +60,7 @@ class Cohort(ABC):
     """
 
     id_column = "id"
+    one_row_a_case = True
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     alternatives: tuple[tuple[tuple[str, ...], ...], ...] = ()

@@ -10,7 +10,12 @@ from .dataset import CaseStore
 
 
 class ShuffledImages:
-    """Give each case the images of another, and leave it everything else."""
+    """Give each case the images of another, and leave it everything else.
+
+    Args:
+        keys: the arrays that are taken from the other case.
+        columns: the predictions that the evaluation keeps.
+    """
 
     def __init__(self, *, keys: Sequence[str], columns: Sequence[str]) -> None:
         self.keys, self.columns = keys, columns

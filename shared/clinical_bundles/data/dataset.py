@@ -61,12 +61,9 @@ class CaseStore:
             return None
         try:
             image = self[case]["image"]
-        except (InputError, RuntimeError) as error:
-            cause = error if isinstance(error, InputError) else error.__cause__  # Compose wraps errors.
-            if not isinstance(cause, InputError):
-                raise
+        except InputError as error:
             rows = {row.number: row for row in case.rows}
-            for number, text in getattr(cause, "by_row", [(case.rows[0].number, str(cause))]):
+            for number, text in error.by_row if isinstance(error, RowFaults) else [(case.rows[0].number, str(error))]:
                 rows[number].fault(text)
             return None
         # A few features, such as the sides of boxes, are often equal by chance, and prove no shared scan.
@@ -124,6 +121,9 @@ class Batches:
     ranks share each shuffled batch, so ``batch_size`` and the number of steps are those of one process.
 
     Args:
+        dataset: the cases.
+        batch_size: the cases in a batch. Cases with over 256 regions come in smaller ones.
+        shuffle: draw a new order in each epoch.
         copies: how often an epoch holds each case. Each has its ``copy`` number, for the augmentation.
         oversample: a label whose rarer values are drawn again until all are as common as the commonest.
     """

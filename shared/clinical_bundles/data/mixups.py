@@ -60,7 +60,7 @@ def skipped_checks(rows: Sequence[Row]) -> set[str]:
 
 def differing(images: Sequence[Image], fact: str) -> tuple[Image, Image] | None:
     """An image whose header differs in this fact from most others, and one of those."""
-    known = [(image, value) for image in images if (value := getattr(image.header, fact))]
+    known = [(image, value) for image in images if (value := vars(image.header)[fact])]
     values: list[Any] = [value for _, value in known]
     if len(set(values)) < 2:
         return None

@@ -57,9 +57,9 @@ class Served(InferTask):
 
     def __init__(self, run: Path, studies: Path) -> None:
         self.run, recipe = run, Recipe.read(run, "inference.json")
-        self.name, self.cases = recipe.meta["name"], ServedCases(recipe.meta["name"], recipe["cohort"], studies)
-        self.pointed = "x" in recipe["cohort"].columns()
-        texts = dict.fromkeys(recipe["cohort"].columns() & {"history"}, "")
+        self.name, self.cases = recipe.meta["name"], ServedCases(recipe.meta["name"], recipe.cohort, studies)
+        self.pointed = "x" in recipe.cohort.columns()
+        texts = dict.fromkeys(recipe.cohort.columns() & {"history"}, "")
         description = f"{recipe.meta['description']} Research use only."
         super().__init__(
             "deepgrow" if self.pointed else "segmentation", [self.name], 3 if self.pointed else 2, description, texts
@@ -103,7 +103,7 @@ class LeastCertain(Strategy):
         served = self.app.served(request)
         waiting = {name: rows for name, rows in served.cases.by_id().items() if not served.cases.is_labelled(rows)}
         found = served.predictor.predict([row for rows in waiting.values() for row in rows])
-        doubt, column = served.predictor.recipe["postprocessing"].uncertainty, served.cases.cohort.id_column
+        doubt, column = served.predictor.recipe.postprocessing.uncertainty, served.cases.cohort.id_column
         chosen = max((values for values in found if not values["error"]), key=doubt, default=None)
         if chosen is None:
             return {}

@@ -10,14 +10,12 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from ..data import Case, Cohort, Source
+from ..contracts import Cells, FollowsPoints, HasMasks
+from ..data import Case, Cohort
 from ..errors import InputError
-from ..io import digest, open_phases, write_json
-from ..regions import carried
-from ..regions.manifests import PLACE, point_cells
-from ..transforms.lesion_masks import PointOffMask, outline_of
+from ..io import open_phases, write_json
 
-Row = dict[str, Any]
+Row = Cells
 
 
 class ServedCases:
@@ -54,43 +52,34 @@ class ServedCases:
             return [self._resolved({cohort.id_column: image.name} | row, session) for row in request["rows"]]
         given = {name: request[name] for name in cohort.columns() - {"image"} if request.get(name) not in (None, "")}
         given = self._resolved(given, session) | _clicked(image, request)
-        # A point means a lesion of its own, unless the case is a patient's history.
+        # Where a row is a case, a point away from the known ones is a new case.
         marked = "x" in given or "markups" in given or "mask" in given
         known = [
             rows
             for name, rows in self.by_id().items()
             if given.get(cohort.id_column, name) == name and any(self.shows(row, image) for row in rows)
         ]
-        if len(known) > 1 and not (marked and cohort.id_column == "id"):
+        if len(known) > 1 and not (marked and cohort.one_row_a_case):
             raise InputError(f"{len(known)} cases have this image; click on one, or name it with {cohort.id_column}")
         new = {cohort.id_column: image.name, "date": str(date.today()), cohort.file_columns[0]: str(image)}
-        if outlined := [rows for rows in known if _is_on_mask(rows[0], given)]:
-            return [outlined[0][0] | {"markups": ""} | given]
+        if isinstance(cohort, HasMasks) and np.isfinite(_distance(given, given)):
+            point = [float(given[axis]) for axis in "xyz"]
+            for row, *_ in (rows for rows in known if cohort.is_on_mask(rows[0], point)):
+                return [row | {"markups": ""} | given]
         rows = min(known, key=lambda rows: _distance(rows[0], given)) if known else [new]
         own = min((row for row in rows if self.shows(row, image)), key=lambda row: _distance(row, given))
-        if marked and cohort.id_column == "id" and "id" not in given and _distance(own, given) > 10:
+        if marked and cohort.one_row_a_case and cohort.id_column not in given and _distance(own, given) > 10:
             place = "_".join(f"{float(given[axis]):.0f}" for axis in "xyz" if isinstance(given.get(axis), int | float))
-            given |= {"id": f"{image.name}_{place}", "size_mm": given.get("size_mm", "")} | dict.fromkeys(
+            given |= {cohort.id_column: f"{image.name}_{place}", "size_mm": given.get("size_mm", "")} | dict.fromkeys(
                 cohort.label_columns, ""
             )
         cleared = dict.fromkeys(("x", "y", "z", "markups", "mask"), "") if marked else {}
         return [row | cleared | given if row is own else row for row in rows]
 
     def followed(self, rows: list[Row], image: Path) -> tuple[list[Row], list[Row]]:
-        """A history's rows, with the point in ``image`` carried to the scans that have none; and what was carried."""
-        marked = [row for row in rows if self.shows(row, image) and np.isfinite(_distance(row, row))]
-        bare = [row for row in rows if row.get("image") and not any(row.get(name) not in (None, "") for name in PLACE)]
-        if self.cohort.id_column != "patient_id" or len(marked) != 1:
-            return rows, []
-        source = Source(image, tuple(float(marked[0][axis]) for axis in "xyz"), marked[0].get("series_uid") or None)
-        found = []
-        for row in bare:
-            name = f"{digest([str(image), source.center_lps_mm, row['image']])}.png"
-            other = Source(Path(row["image"]), None, row.get("series_uid") or None)
-            row |= point_cells(carried(source, other, picture := self.studies / "matches" / name))
-            where = {key: Path(path).name for key, path in (("image", row["image"]), ("match_picture", picture))}
-            found.append(where | {name: row[name] for name in ("date", *"xyz")})
-        return rows, found
+        if isinstance(self.cohort, FollowsPoints):
+            return self.cohort.followed(rows, image, self.studies / "matches")
+        return rows, []
 
     def shows(self, row: Row, image: Path) -> bool:
         return any(row.get(column) == str(image) for column in self.cohort.file_columns)
@@ -148,17 +137,6 @@ def _distance(row: Row, point: Row) -> float:
         return float(np.linalg.norm([float(row[axis]) - float(point[axis]) for axis in "xyz"]))
     except (KeyError, TypeError, ValueError):
         return np.inf
-
-
-def _is_on_mask(row: Row, point: Row) -> bool:
-    """A click on a lesion's mask means that lesion, with the mask's size."""
-    if not row.get("mask") or not np.isfinite(_distance(point, point)):
-        return False
-    try:
-        outline_of(Source(Path(row["mask"])), [float(point[axis]) for axis in "xyz"])
-    except PointOffMask:
-        return False
-    return True
 
 
 def _clicked(image: Path, request: Mapping[str, Any]) -> Row:

@@ -69,7 +69,10 @@ def _web_app(host: str) -> Any:
         app.include_router(module.router)
     for kind in (InputError, MONAILabelException, ImageNotFoundException, LabelNotFoundException, json.JSONDecodeError):
         app.add_exception_handler(
-            kind, lambda _, error: JSONResponse({"detail": getattr(error, "msg", str(error))}, 422)
+            kind,
+            lambda _, error: JSONResponse(
+                {"detail": error.msg if isinstance(error, MONAILabelException) else str(error)}, 422
+            ),
         )
 
     @app.exception_handler(HTTPException)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..contracts import RefusesOnnx
 from ..engine import Predictor
 from ..errors import InputError
 from ..io import atomic_write
@@ -36,11 +37,10 @@ def export_onnx(run: Path, path: Path) -> None:
 
     predictor = Predictor.open(run, device="cpu")
     inputs, outputs = (predictor.recipe.meta["network_data_format"][side] for side in ("inputs", "outputs"))
-    if any(each["format"] == "tokens" for each in outputs.values()):
-        raise InputError("a network that generates text has no ONNX export; share it as a zip")
-
-    if getattr(predictor.model.network, "steps_over_scans", False):
-        raise InputError("a recurrent network has no ONNX export; share it as a zip")
+    if isinstance(predictor.model.network, RefusesOnnx):
+        raise InputError(
+            f"this network has no ONNX export, since {predictor.model.network.onnx_obstacle}; share it as a zip"
+        )
 
     def example(batch: int, length: int) -> tuple[Tensor, ...]:
         random, made = torch.Generator().manual_seed(0), []

@@ -12,10 +12,18 @@ from ..engine.configs import PACKAGE, renamed
 from ..errors import InputError
 from ..io import atomic_write
 from ..locations import CHECKSUMS
+from ..migrations import migrated
 
 DISTRIBUTION = "clinical-bundles"
 # Only these leave the run: never its splits, predictions, cohort or marks of seen patients.
-KEPT = ("run.json", "docs/README.md", "configs/logging.conf", "models/model.pt", "models/*.json")
+KEPT = (
+    "run.json",
+    "docs/README.md",
+    "docs/data_license.txt",
+    "configs/logging.conf",
+    "models/model.pt",
+    "models/*.json",
+)
 LIBRARIES = ("monai", "torch", "sklearn")
 # monai.bundle.load never puts a bundle's folder on the path, and tells a config nothing of where it is.
 FIND_OWN_CODE = [
@@ -28,13 +36,9 @@ FIND_OWN_CODE = [
 
 def export_zip(run: Path, path: Path) -> None:
     predictor = Predictor.open(run, device="cpu")  # Refuses a run that is unfinished or whose weights do not fit.
-    assets = predictor.recipe.get("assets")
-    texts = [f"the cohort's description: {predictor.trained_on}", *(assets.carried_texts() if assets else ())]
-    if assets and assets.holds_rare_words() and not is_simulated(predictor.trained_on):
-        raise InputError(
-            "this run is of format 1, or was fine-tuned from one. Its vocabulary has every word of its training "
-            "reports, and so may have patients' names. Train it again to export it."
-        )
+    origins = predictor.trained_on.split(", starting from weights trained on ")
+    simulated = all(origin.startswith("simulated") and ";" not in origin for origin in origins)
+    texts = predictor.recipe.assets.carried_texts(simulated=simulated) if predictor.recipe.assets else []
     files = {
         file.relative_to(run).as_posix(): file.read_bytes() for pattern in KEPT for file in sorted(run.glob(pattern))
     }
@@ -50,7 +54,8 @@ def export_zip(run: Path, path: Path) -> None:
     ]
     versions = {name: metadata.version(name).split("+")[0] for name in required}
     for name in ("train", "inference", "evaluate", "metadata"):
-        config = renamed(json.loads((run / "configs" / f"{name}.json").read_text(encoding="utf-8")), package)
+        stored = json.loads((run / "configs" / f"{name}.json").read_text(encoding="utf-8"))
+        config = renamed(migrated(stored), package)
         for module in set(re.findall(r'"_target_": "(\w+)\.', json.dumps(config))) - {package, *LIBRARIES}:
             raise InputError(f"{name}.json uses the module {module}, which a zip cannot carry")
         if name == "metadata":
@@ -71,11 +76,5 @@ def export_zip(run: Path, path: Path) -> None:
             archive.writestr(
                 f"{path.stem}/{name}", content, zipfile.ZIP_STORED if name.endswith(".pt") else zipfile.ZIP_DEFLATED
             )
-    print("\n  ".join(["Beside the recipe and the scores, the zip carries this text:", *texts]))
-
-
-def is_simulated(trained_on: str) -> bool:
-    return all(
-        part.startswith("simulated") and ";" not in part
-        for part in trained_on.split(", starting from weights trained on ")
-    )
+    described = f"the cohort's description: {predictor.trained_on}"
+    print("\n  ".join(["Beside the recipe and the scores, the zip carries this text:", described, *texts]))

@@ -1,9 +1,10 @@
 """A thin layer on MONAI's trainer and evaluator. It knows no bundle's name and no network."""
 
-from .batches import MixedPrecision, PrepareBatch, data_parallel, pick_device
+from .batches import PrepareBatch, data_parallel, pick_device
 from .checking import check_cohort
 from .cohorts import CheckedCohort
-from .handlers import ClipGradients, WarmupCosine
+from .handlers import ClipGradients, DynamicWeightAverageHandler, WarmupCosine
+from .inferers import MixedPrecision, PackedInferer
 from .launch import bundle_root
 from .predictor import Predictor
 from .recipe import Recipe
@@ -14,7 +15,9 @@ from .workflows import run_evaluation, run_inference, run_pretraining, run_train
 __all__ = [
     "CheckedCohort",
     "ClipGradients",
+    "DynamicWeightAverageHandler",
     "MixedPrecision",
+    "PackedInferer",
     "Predictor",
     "PrepareBatch",
     "Recipe",

@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from monai.inferers import Inferer
 from torch.nn.parallel import DistributedDataParallel
 
 from .. import ranks
 from ..data import Batch
 from ..errors import InputError
-from ..layers.linear import cpu_has
+from ..transforms import augmented
 
 LARGEST_KEPT_BLOCK = 31 * 2**20
 
@@ -38,6 +37,11 @@ class PrepareBatch:
     """Encode a batch's text, move it to the device and augment it.
 
     The network gets those of ``inputs`` that the batch has, and the loss gets the whole batch.
+
+    Args:
+        inputs: the names of the network's arguments. The first is passed by position.
+        encode: turns the batch's text into tensors.
+        augmentation: our transforms of whole batches, MONAI's dictionary transforms, or a ``Compose`` of both.
     """
 
     def __init__(
@@ -55,19 +59,5 @@ class PrepareBatch:
             for name, value in (self.encode(batch) if self.encode else batch).items()
         }
         if self.augmentation is not None:
-            batch = self.augmentation(batch)
+            batch = augmented(batch, self.augmentation)
         return batch[self.inputs[0]], batch, (), {name: batch[name] for name in self.inputs[1:] if name in batch}
-
-
-class MixedPrecision(Inferer):
-    """Train in bfloat16 on a CPU that has instructions for it. On CUDA the trainer's ``amp`` does this job.
-
-    It is not for 3D convolutions, whose bfloat16 kernels corrupt memory on thin crops in torch 2.13.
-    """
-
-    def __init__(self, *, enabled: bool = True) -> None:
-        self.enabled = enabled and cpu_has("avx512_bf16", "amx_bf16")
-
-    def __call__(self, inputs: torch.Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.enabled and inputs.device.type == "cpu"):
-            return network(inputs, *args, **kwargs)

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from monai.transforms import Randomizable
 from tqdm import tqdm
 
 from .. import ranks
+from ..contracts import ChoosesCaching
 from ..data import Case, CaseStore, CropCache, FileCheck, describe, each_read
 from ..errors import InputError, fault_list
+from ..transforms import steps_of
 from .recipe import Recipe
 
 
@@ -25,15 +28,23 @@ class CheckedCohort:
 
     @classmethod
     def read(cls, recipe: Recipe, manifest: Path, *, quiet: bool = False) -> "CheckedCohort":
-        cases = recipe["cohort"].read(manifest, labelled=True, folder=recipe.paths.get("dataset_dir"))
-        store = CaseStore(CropCache(recipe["preprocessing"]))
+        cases = recipe.cohort.read(manifest, labelled=True, folder=recipe.paths.get("dataset_dir"))
+        steps = steps_of(recipe["preprocessing"])
+        for step in (step for step in steps if isinstance(step, Randomizable)):
+            raise InputError(
+                f"{type(step).__name__} is random, and would change test cases too; put it in augmentation"
+            )
+        if all(isinstance(step, ChoosesCaching) and not step.cached for step in steps):
+            store = CaseStore(lambda case: recipe.preprocess(case.inputs))
+        else:
+            store = CaseStore(CropCache(recipe.preprocess, steps, recipe.built_from("preprocessing")))
         if ranks.count() > 1:
             # Each rank fills the cache with its share. Faults are noted below, by all of them.
             for case in ranks.share(cases):
-                with suppress(InputError, RuntimeError):
+                with suppress(InputError):
                     store[case]
             ranks.gathered(None)
-        check = FileCheck(recipe["cohort"], cases, cached=True)
+        check = FileCheck(recipe.cohort, cases, cached=True)
 
         def read(case: Case) -> str | None:
             check(case)
@@ -49,8 +60,8 @@ class CheckedCohort:
         return cls(cases, store, digests)
 
     def split(self, recipe: Recipe) -> dict[str, list[Case]]:
-        parts = recipe["splits"].assign(self.cases, recipe["cohort"].stratum, self.digests)
-        recipe["cohort"].require_classes(parts)
+        parts = recipe["splits"].assign(self.cases, recipe.cohort.stratum, self.digests)
+        recipe.cohort.require_classes(parts)
         return parts
 
     @cached_property
@@ -66,6 +77,6 @@ class CheckedCohort:
     def summary(self, recipe: Recipe, parts: dict[str, list[Case]]) -> str:
         lines = [f"Cohort: {describe(self.cases)}"]
         for name, cases in parts.items():
-            counts = sorted(Counter(map(recipe["cohort"].stratum, cases)).items())
+            counts = sorted(Counter(map(recipe.cohort.stratum, cases)).items())
             lines += [f"  {name}: {len(cases)} ({', '.join(f'{n} {kind}' for kind, n in counts)})"] * bool(cases)
-        return "\n".join([*lines, *recipe["cohort"].remarks(parts)])
+        return "\n".join([*lines, *recipe.cohort.remarks(parts)])

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import ranks
+from ..contracts import Control
 from ..data import Case, CaseStore, describe
 from ..io import filling, write_json, write_table
 from ..metrics import patients_of, with_intervals
@@ -25,7 +26,7 @@ def evaluate(predictor: Predictor, manifest: Path, output_dir: Path | None) -> N
     ) as folder:
         store = with_features(predictor.model, cohort.store, cohort.cases)
         metrics, notes = write_evaluation(predictor.model, predictor.run, cohort, cohort.cases, store, folder)
-    print("\n".join([*notes, headline(predictor.recipe["scores"], metrics), f"Report: {folder / 'report.html'}"]))
+    print("\n".join([*notes, headline(predictor.recipe.scores, metrics), f"Report: {folder / 'report.html'}"]))
 
 
 def write_evaluation(
@@ -35,7 +36,8 @@ def write_evaluation(
     recipe, record = model.recipe, run.record()
     cases = sorted(cases, key=lambda case: case.id)
     rows = with_truth(recipe, cases, model.predict(cases, store))
-    for name, control in (recipe.get("controls") or {}).items():
+    controls: dict[str, Control] = recipe.get("controls") or {}
+    for name, control in controls.items():
         for row, values in zip(rows, model.predict(cases, control(cases, store)), strict=True):
             row |= {f"{name}_{column}": values[column] for column in control.columns}
     for met, row in zip(run.seen().has(cases, cohort.digests), rows, strict=True):
@@ -47,12 +49,12 @@ def write_evaluation(
     fresh = [at for at, row in enumerate(rows) if not row["seen_in_training"]]
     scored = fresh or list(range(len(rows)))
     kept = [rows[at] for at in scored]
-    for row, guesses in zip(kept, recipe["cohort"].shortcuts([cases[at] for at in scored]), strict=True):
+    for row, guesses in zip(kept, recipe.cohort.shortcuts([cases[at] for at in scored]), strict=True):
         row |= guesses
     write_table(folder / "predictions.csv", rows)
 
-    metrics: dict[str, Any] = with_intervals(recipe["scores"], kept)
-    notes: list[str] = getattr(recipe.get("assets"), "notes", list)()
+    metrics: dict[str, Any] = with_intervals(recipe.scores, kept)
+    notes = recipe.assets.notes() if recipe.assets else []
     if len(fresh) < len(rows):
         notes.append(
             f"{len(rows) - len(fresh)} of {len(rows)} cases share a patient id or an image with the cases that "
@@ -77,7 +79,7 @@ def write_evaluation(
         return CaseView(case, kept[at], cohort.store[case], model.arguments(case, cohort.store))
 
     model.network.eval()
-    evidence = Evidence(kept, recipe["scores"], model.network, record, view)
+    evidence = Evidence(kept, recipe.scores, model.network, record, view)
     evaluated_on = describe([cases[at] for at in scored])
     write_report(folder / "report.html", recipe.meta, evidence, recipe["figures"], metrics, evaluated_on, notes)
     return metrics, notes

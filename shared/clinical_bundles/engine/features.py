@@ -9,16 +9,22 @@ import torch
 from tqdm import tqdm
 
 from .. import ranks
+from ..contracts import HasFrozenParts
 from ..data import Case, CaseStore
 from ..data.cache import Arrays, cached_arrays
+from ..errors import InputError
 from .model import Model
 
 
 def with_features(model: Model, store: CaseStore, cases: Sequence[Case], *, quiet: bool = False) -> CaseStore:
     """``store`` with the outputs of the network's ``frozen_parts()`` added, if it has any."""
-    parts: dict[str, tuple[torch.nn.Module, str]] = getattr(model.network, "frozen_parts", dict)()
-    if not parts or model.recipe.get("cache_features") is False:
+    network = model.network
+    if not isinstance(network, HasFrozenParts) or model.recipe.get("cache_features") is False:
         return store
+    if not (parts := network.frozen_parts()):
+        return store
+    if model.recipe.get("augmentation") and model.recipe.get("cache_features"):
+        raise InputError("cached features would ignore the augmentation; set --cache_features false")
     encoders = {name: _identity(encoder) for name, (encoder, _) in parts.items()}
 
     def features(case: Case) -> Arrays:
@@ -29,7 +35,7 @@ def with_features(model: Model, store: CaseStore, cases: Sequence[Case], *, quie
 
             @torch.no_grad()
             def encode(name: str = name, encoder: torch.nn.Module = encoder, inputs: torch.Tensor = inputs) -> Arrays:
-                return {name: model.network.encode(encoder.eval(), inputs)[0].cpu().numpy()}
+                return {name: network.encode(encoder.eval(), inputs)[0].cpu().numpy()}
 
             # An entry is named by the encoder and by the very input, so it cannot go stale.
             found |= cached_arrays(encoders[name] + inputs.cpu().numpy().tobytes(), encode)

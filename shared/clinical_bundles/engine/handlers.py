@@ -1,4 +1,4 @@
-"""Handlers for MONAI's trainer. They keep no state, so a resumed run needs nothing of them."""
+"""Handlers for MONAI's trainer, in our engine or in a stock bundle."""
 
 import math
 
@@ -6,9 +6,15 @@ import torch
 from ignite.engine import Events
 from monai.engines import IterationEvents, SupervisedTrainer
 
+from ..contracts import EndsEpoch
+
 
 class WarmupCosine:
-    """Raise each group's learning rate linearly over the ``warmup`` share of training, then decay it."""
+    """Raise each group's learning rate linearly over the ``warmup`` share of training, then decay it.
+
+    Args:
+        warmup: the share of all steps in which the rate rises.
+    """
 
     def __init__(self, *, warmup: float = 0.1) -> None:
         self.warmup = warmup
@@ -28,6 +34,12 @@ class WarmupCosine:
 
 
 class ClipGradients:
+    """Scale the gradients down before each step if they are large.
+
+    Args:
+        max_norm: the largest norm of all gradients together.
+    """
+
     def __init__(self, *, max_norm: float = 1.0) -> None:
         self.max_norm = max_norm
 
@@ -38,3 +50,17 @@ class ClipGradients:
                 trainer.scaler.unscale_(trainer.optimizer)
             parameters = [each for group in trainer.optimizer.param_groups for each in group["params"]]
             torch.nn.utils.clip_grad_norm_(parameters, self.max_norm, foreach=True)
+
+
+class DynamicWeightAverageHandler:
+    """In a stock trainer, tell ``DynamicWeightAverage`` that an epoch has ended. Our engine does that itself.
+
+    Args:
+        loss: the trainer's loss. The weights that it used appear in the trainer's ``state.metrics``.
+    """
+
+    def __init__(self, loss: EndsEpoch) -> None:
+        self.loss = loss
+
+    def attach(self, trainer: SupervisedTrainer) -> None:
+        trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: trainer.state.metrics.update(self.loss.end_epoch()))

@@ -5,11 +5,11 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from .. import ranks
+from ..contracts import Prediction
 from ..data import Case, CaseStore
 from ..errors import InputError
 from ..io import Journal, file_name, filling, write_table
 from ..reporting import CaseView, save_picture, write_sr
-from .model import Prediction
 from .predictor import Predictor
 from .run_folder import output_folder
 
@@ -17,7 +17,7 @@ from .run_folder import output_folder
 def infer(predictor: Predictor, manifest: Path, output_dir: Path | None) -> list[str]:
     """Write predictions.csv, and if asked a picture and a DICOM SR a case. Gives what went wrong with single cases."""
     recipe = predictor.recipe
-    cases = recipe["cohort"].read(manifest, labelled=False, folder=recipe.paths.get("dataset_dir"))
+    cases = recipe.cohort.read(manifest, labelled=False, folder=recipe.paths.get("dataset_dir"))
     command = ["inference", manifest.resolve(), predictor.identity()]
     folder = ranks.by_writer(lambda: output_dir or output_folder(f"{recipe.meta['name']}-inference", command))
     with filling(folder, command) if ranks.is_writer() else nullcontext():
@@ -55,7 +55,7 @@ def _write_reports(
     errors, without_dicom = [], 0
     for case, row in good:
         if (written := journal.get(step := ["report", row])) is None:
-            values = {name: value for name, value in row.items() if name != predictor.recipe["cohort"].id_column}
+            values = {name: value for name, value in row.items() if name != predictor.recipe.cohort.id_column}
             try:
                 written = write_sr(
                     folder / "dicom_sr" / f"{file_name(case.id)}.dcm", case, values, predictor.recipe.meta

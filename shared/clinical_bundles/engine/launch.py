@@ -42,7 +42,7 @@ def _running_workflow() -> ConfigWorkflow:
 def _as_typed() -> dict[str, str]:
     """Fire reads `2024_01` as a number and ends a value at `#`, so users' text is taken from the command line."""
     typed = {}
-    if getattr(sys.modules["__main__"].__spec__, "name", "") == "monai.bundle.__main__":
+    if (main := sys.modules["__main__"].__spec__) and main.name == "monai.bundle.__main__":
         for word, following in zip(sys.argv, [*sys.argv[1:], ""], strict=True):
             flag, equals, value = word.partition("=")
             if flag.startswith("-") and (name := flag.lstrip("-").replace("-", "_")) in AS_TYPED:

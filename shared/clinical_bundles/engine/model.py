@@ -6,10 +6,10 @@ from typing import Any
 from ignite.engine import Events
 
 from .. import ranks
+from ..contracts import Prediction
 from ..data import Batch, Case, CaseStore, collate
 from .recipe import Recipe
 
-Prediction = dict[str, Any]
 DECIMALS = 6
 
 
@@ -25,7 +25,7 @@ def with_truth(recipe: Recipe, cases: Sequence[Case], predictions: Sequence[Pred
     """The rows of an evaluation: who, what was predicted, and each label as ``true_<column>``."""
     rows = []
     for case, values in zip(cases, predictions, strict=True):
-        who = {recipe["cohort"].id_column: case.id, "patient_id": case.rows[0].text("patient_id")}
+        who = {recipe.cohort.id_column: case.id, "patient_id": case.rows[0].text("patient_id")}
         if case.patient_id != who["patient_id"]:
             who["source_patient_id"] = case.patient_id
         rows.append(who | rounded(values | {f"true_{name}": value for name, value in case.labels.items()}))
@@ -51,7 +51,7 @@ class Model:
 
     def predict(self, cases: Sequence[Case], store: CaseStore) -> list[Prediction]:
         rows: list[Prediction] = []
-        self.run(cases, store, lambda output, _: rows.extend(map(rounded, self.recipe["postprocessing"](output))))
+        self.run(cases, store, lambda output, _: rows.extend(map(rounded, self.recipe.postprocessing(output))))
         return rows
 
     def predict_together(self, cases: Sequence[Case], store: CaseStore) -> list[Prediction]:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from .. import ranks
+from ..contracts import Prediction
 from ..data import Case, CaseStore, FileCheck, each_read
 from ..errors import InputError
 from ..io import Journal, signature
 from ..locations import bundle_folder
-from .model import Model, Prediction
+from .model import Model
 from .recipe import Recipe
 from .run_folder import RunFolder
 
@@ -45,7 +46,7 @@ class Predictor:
 
         A bad case gets its ``error`` and None for each value. A missing column raises InputError.
         """
-        return self.predict_cases(self.recipe["cohort"].read(rows, labelled=False))
+        return self.predict_cases(self.recipe.cohort.read(rows, labelled=False))
 
     def predict_cases(
         self,
@@ -63,7 +64,7 @@ class Predictor:
             journal: keeps the predictions as they are made, and has those of a stopped command.
             together: deal the cases to torchrun's ranks.
         """
-        check = FileCheck(self.recipe["cohort"], cases)
+        check = FileCheck(self.recipe.cohort, cases)
 
         def rows_of(group: list[int]) -> list[Prediction]:
             own = [cases[at] for at in group]
@@ -82,7 +83,7 @@ class Predictor:
         return [rows[at] for at in range(len(cases))]
 
     def store(self) -> CaseStore:
-        return CaseStore(lambda case: self.recipe["preprocessing"](dict(case.inputs)))
+        return CaseStore(lambda case: self.recipe.preprocess(case.inputs))
 
     def identity(self) -> list[Any]:
         """All that decides the results, apart from the cases."""
@@ -101,9 +102,9 @@ class Predictor:
             if not any(isinstance(value, float) for value in found[at].values()):
                 cases[at].rows[0].fault("the network gave no number; the image's values may be far out of range")
                 del found[at]
-        empty = dict.fromkeys(self.recipe["postprocessing"].columns)
+        empty = dict.fromkeys(self.recipe.postprocessing.columns)
         return [
-            {self.recipe["cohort"].id_column: case.id}
+            {self.recipe.cohort.id_column: case.id}
             | found.get(at, empty)
             | {"trained_on": self.trained_on, "error": "; ".join(case.faults)}
             for at, case in enumerate(cases)

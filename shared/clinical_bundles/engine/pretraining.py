@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from .. import ranks
+from ..contracts import Autoencoder
 from ..data import describe
 from ..errors import InputError
 from .cohorts import CheckedCohort
@@ -23,7 +24,7 @@ def pretrain(recipe: Recipe, *, quiet: bool = False, cohort: CheckedCohort | Non
     recipe = recipe.changed(network="$@autoencoder.to(@device)", loss="@autoencoder_loss")
     with started(recipe, quiet=quiet, cohort=cohort) as start:
         run, cases = start.run, start.parts["train"]
-        if assets := recipe.get("assets"):
+        if assets := recipe.assets:
             assets.prepare(cases, None)
         reseed(recipe["seed"], 0)
         model = Model(recipe)
@@ -58,4 +59,5 @@ def load_pretraining(recipe: Recipe, earlier: RunFolder) -> int:
         raise InputError(
             f"{earlier.root} was pretrained with {name} {theirs.get(name)}, and this training has {ours[name]}"
         )
-    return recipe["autoencoder"].hand_over(load_tensors(earlier.weights))
+    autoencoder: Autoencoder = recipe["autoencoder"]
+    return autoencoder.hand_over(load_tensors(earlier.weights))

@@ -7,12 +7,17 @@ from typing import Any
 
 from monai.bundle import ConfigParser
 
+from ..contracts import Assets, Postprocessing
+from ..data import Cohort
+from ..data.cache import Arrays
 from ..errors import InputError, suggestion
 from ..locations import bundle_folder
+from ..metrics import Scores
+from ..migrations import migrated
+from ..transforms import preprocessed
 from ..user_text import PATHS
 from .adapting import CHOOSING, adapted
 from .configs import META, built_from, renamed
-from .migrations import migrated
 from .overrides import checked
 
 INFERENCE = (
@@ -96,7 +101,26 @@ class Recipe:
         return self._parser.get_parsed_content(name)
 
     def get(self, name: str) -> Any:
-        return self[name] if name in self.config else None
+        return self[name] if name in self._parser else None
+
+    @property
+    def cohort(self) -> Cohort:
+        return self["cohort"]
+
+    @property
+    def assets(self) -> Assets | None:
+        return self.get("assets")
+
+    @property
+    def postprocessing(self) -> Postprocessing:
+        return self["postprocessing"]
+
+    @property
+    def scores(self) -> Scores:
+        return self["scores"]
+
+    def preprocess(self, inputs: Mapping[str, Any]) -> Arrays:
+        return preprocessed(inputs, self["preprocessing"])
 
     def settings(self) -> dict[str, Any]:
         """All that decides a run's result, apart from the cohort."""
@@ -108,7 +132,7 @@ class Recipe:
         """The part of the config that these ids need."""
         return built_from(self.config, *ids)
 
-    def saved_configs(self) -> dict[str, dict[str, Any]]:
+    def saved_configs(self, *, with_assets: bool = False) -> dict[str, dict[str, Any]]:
         """The files of a run's ``configs``. Each has all that it needs, so weights never meet another recipe."""
         trained = {name: value for name, value in self.config.items() if name not in CHOOSING}
         saved = {"train.json": trained, "metadata.json": self.meta}
@@ -118,7 +142,16 @@ class Recipe:
                 workflow: {"_target_": f"{package}.{function}"},
                 "run": f"@{workflow}",
             }
+        if "assets" in saved["inference.json"] and with_assets:
+            # With the assets' values in place, a plain ConfigParser can build the network without finding the run.
+            for name, part in self.built_from("network_def", "preprocessing").items():
+                saved["inference.json"][name] = self._with_assets(part, name)
         return saved
+
+    def _with_assets(self, part: Any, name: str) -> Any:
+        if isinstance(part, dict):
+            return {key: self._with_assets(value, f"{name}::{key}") for key, value in part.items()}
+        return f"${self[name]!r}" if isinstance(part, str) and part.startswith("$@assets") else part
 
 
 def _merged(root: Path, name: str, overlays: Sequence[Path] = ()) -> dict[str, Any]:

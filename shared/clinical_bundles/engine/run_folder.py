@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from ..errors import InputError
-from ..io import FolderBusy, atomic_write, digest, new_folder, write_json
+from ..io import FolderBusy, atomic_write, digest, new_folder, write_json, write_text
 from ..io.unfinished import is_unfinished, locked
 from .recipe import Recipe
 from .seen import Seen
@@ -119,10 +119,16 @@ class RunFolder:
         self.note(**{f"{what}_fingerprint": digest(content)})
 
     def save_configs(self, recipe: Recipe) -> None:
-        for name, config in recipe.saved_configs().items():
+        for name, config in recipe.saved_configs(with_assets=True).items():
             write_json(self.root / "configs" / name, config)
-        if (logging := recipe.root / "configs" / "logging.conf").is_file() and recipe.root != self.root.absolute():
-            shutil.copyfile(logging, self.root / "configs" / "logging.conf")
+        for name in ("configs/logging.conf", "LICENSE") if recipe.root != self.root.absolute() else ():
+            if (recipe.root / name).is_file():
+                shutil.copyfile(recipe.root / name, self.root / name)
+
+    def copy_data_license(self, earlier: "RunFolder | None") -> None:
+        """The credit to the data behind the initial weights stays with those that are derived from them."""
+        if earlier and (file := earlier.root / "docs" / "data_license.txt").is_file():
+            write_text(self.root / "docs" / file.name, file.read_text(encoding="utf-8"))
 
     def require_weights(self) -> None:
         if not self.weights.is_file() or not self.record().get("finished"):

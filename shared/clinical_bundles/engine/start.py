@@ -34,7 +34,7 @@ class Start:
         placed = [(part, case) for part, cases in self.parts.items() for case in cases]
         self.run.require_same("cases", [[part, case.id] for part, case in placed] + [self.cohort.fingerprint])
         self.run.save_configs(recipe)
-        if assets := recipe.get("assets"):
+        if assets := recipe.assets:
             assets.save(self.run.weights.parent)
         rows = [{"id": case.id, "patient_id": case.patient_id, "split": part} for part, case in placed]
         write_table(self.run.root / "splits.csv", rows)

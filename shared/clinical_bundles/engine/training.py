@@ -4,8 +4,8 @@ import shlex
 from pathlib import Path
 
 from .. import ranks
-from ..data import CaseStore, describe
-from ..errors import InputError
+from ..contracts import BeginsTraining, Calibrates
+from ..data import Batch, CaseStore, describe
 from ..locations import bundle_folder
 from ..reporting import headline, write_model_card
 from .cohorts import CheckedCohort
@@ -61,19 +61,17 @@ def train(recipe: Recipe, *, quiet: bool = False, cohort: CheckedCohort | None =
 
 
 def _prepare(recipe: Recipe, start: Start, earlier: RunFolder | None) -> tuple[Model, CaseStore, str]:
-    """The model with its first weights, its inputs, and what it will have been trained on.
-
-    Networks may define ``begin_training(labels, fresh=...)``.
-    """
+    """The model with its first weights, its inputs, and what it will have been trained on."""
     cases, trained_on = start.parts["train"], describe(start.parts["train"])
-    if assets := recipe.get("assets"):
+    if assets := recipe.assets:
         # A checkpoint fits only the assets that it was trained with.
         source = start.run if start.run.checkpoint.exists() else earlier
-        assets.prepare(cases, source and source.weights.parent)
+        assets.prepare(cases, source.weights.parent if source else None)
     reseed(recipe["seed"], 0)
     model = Model(recipe)
     ranks.by_writer(lambda: start.save_setup(recipe, ("train", "validation"), earlier.seen() if earlier else Seen()))
     if earlier:
+        ranks.by_writer(lambda: start.run.copy_data_license(earlier))
         trained_on += f", starting from weights trained on {earlier.record()['trained_on']}"
     elif recipe.get("pretrain_epochs"):
         earlier = pretrained_inside(recipe, start.run, start.manifest, start.cohort, start.quiet)
@@ -81,17 +79,14 @@ def _prepare(recipe: Recipe, start: Start, earlier: RunFolder | None) -> tuple[M
         start.say(f"Loaded all {load_pretraining(recipe, earlier)} pretrained tensors.")
     elif earlier:
         earlier.load_weights(model.network)
-    if hasattr(model.network, "begin_training"):
+    if isinstance(model.network, BeginsTraining):
         model.network.begin_training([case.labels for case in cases], fresh=not earlier)
-    if recipe.get("augmentation") and getattr(model.network, "frozen_parts", dict)() and recipe.get("cache_features"):
-        raise InputError("cached features would ignore the augmentation; set --cache_features false")
     return model, with_features(model, start.cohort.store, start.cohort.cases, quiet=start.quiet), trained_on
 
 
 def _save(model: Model, start: Start, store: CaseStore) -> None:
-    """Networks may define ``calibrate(outputs_and_batches)``, for the validation cases."""
-    if hasattr(model.network, "calibrate") and start.parts["validation"]:
-        results: list[tuple[object, object]] = []
+    if isinstance(model.network, Calibrates) and start.parts["validation"]:
+        results: list[tuple[object, Batch]] = []
         model.run(start.parts["validation"], store, lambda *result: results.append(result))
         model.network.calibrate(results)
     model.recipe.meta["network_data_format"] = describe_tensors(model, start.parts["train"][0], start.cohort.store)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -110,10 +111,10 @@ def _by_position(stack: Stack) -> list[Stack]:
 
 def _phases(stack: Stack) -> list[Stack]:
     """A series as its passes over the body, in time order, each with one slice a position."""
-    for number in ("temporal_position", "acquisition"):
+    for number in map(attrgetter, ("temporal_position", "acquisition")):
         passes: dict[float, Stack] = {}
         for frame in stack:
-            passes.setdefault(getattr(frame.moment, number), []).append(frame)
+            passes.setdefault(number(frame.moment), []).append(frame)
         spans = np.array([(depths.min(), depths.max()) for depths in map(_depths_mm, passes.values())])
         # Passes may lie on different grids. Numbers that only count a scan's parts do not overlap.
         if len(passes) > 1 and spans[:, 1].min() - spans[:, 0].max() > 0.5 * np.ptp(spans, axis=1).min():

@@ -1,10 +1,11 @@
 """Radiographs from DICOM, PNG and JPEG, as a viewer shows them."""
 
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pydicom
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence
 from pydicom.pixels import apply_color_lut, apply_windowing
 
 from ..errors import InputError
@@ -65,8 +66,9 @@ def _picture(path: Path) -> np.ndarray:
         _check_size(opened.height, opened.width)
         opened.verify()  # A PNG's checksums.
     with Image.open(path) as opened:
-        if getattr(opened, "n_frames", 1) > 1 and opened.format != "MPO":
+        if len(list(islice(ImageSequence.Iterator(opened), 2))) > 1 and opened.format != "MPO":
             raise InputError("it holds several frames; wanted one picture")
+        opened.seek(0)
         inverted = opened.format == "TIFF" and opened.getexif().get(TIFF_PHOTOMETRIC) == WHITE_IS_ZERO
         if ";16" in str(opened.tile[0].args) and opened.mode in ("RGB", "RGBA"):
             return _stretched(_deep_colours(path))

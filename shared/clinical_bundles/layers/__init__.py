@@ -1,9 +1,8 @@
-"""Parts of networks."""
+"""Parts of networks, in plain torch."""
 
 from .attention import SelfAttention, TimeAwareAttention
 from .convolution import Windows, center_view, convolutions
 from .emphasis import FreeEmphasis, TemporalEmphasis
-from .linear import PackedLinear, TiedEmbedding
 from .memory import ConditionalLayerNorm, RelationalMemory
 from .transformer import Block, sinusoid
 
@@ -11,11 +10,9 @@ __all__ = [
     "Block",
     "ConditionalLayerNorm",
     "FreeEmphasis",
-    "PackedLinear",
     "RelationalMemory",
     "SelfAttention",
     "TemporalEmphasis",
-    "TiedEmbedding",
     "TimeAwareAttention",
     "Windows",
     "center_view",

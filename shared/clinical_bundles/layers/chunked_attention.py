@@ -15,15 +15,12 @@ SAFE_SCORE = 60
 
 def chunked_attention(query: Tensor, key: Tensor, value: Tensor, valid: Tensor | None, *, relu: bool) -> Tensor:
     """``softmax(Q K^T) V``, with a ReLU on the scores if asked, for ``(batch, heads, tokens, head width)``."""
-    padding = (
-        None if valid is None else torch.where(valid, 0.0, -torch.inf).repeat_interleave(query.shape[1], 0)[:, None]
-    )
+    dtype = torch.promote_types(query.dtype, torch.float32)
+    padding = None if valid is None else valid.to(dtype).log().repeat_interleave(query.shape[1], 0)[:, None]
     # With the tokens along the last axis, the thin products are over twice as fast.
-    parts = (
-        each.mT.to(torch.float32, memory_format=torch.contiguous_format).flatten(0, 1) for each in (query, key, value)
-    )
+    parts = (each.mT.to(dtype, memory_format=torch.contiguous_format).flatten(0, 1) for each in (query, key, value))
     with torch.autocast("cpu", enabled=False):
-        return _Chunked.apply(*parts, padding, relu).unflatten(0, query.shape[:2]).mT
+        return _Chunked.apply(*parts, padding, relu).unflatten(0, query.shape[:2]).mT.to(value.dtype)
 
 
 class _Chunked(torch.autograd.Function):
@@ -60,7 +57,7 @@ class _Chunked(torch.autograd.Function):
             weights = _shifted(ctx, scores := torch.bmm(q.mT, k), pad).exp2()
             torch.bmm(g, weights, out=of_v)
             of_scores = torch.bmm(g.mT, v).mul_(weights)
-            of_scores = torch.ops.aten.threshold_backward.default(of_scores, scores, 0) if ctx.relu else of_scores
+            of_scores = of_scores.mul_(scores.sign_().relu_()) if ctx.relu else of_scores
             torch.bmm(k, of_scores.mT, out=of_q)
             torch.bmm(q, of_scores, out=of_k)
         return found[0], found[1].mul_(math.log(2)), found[2][:, :-1], None, None

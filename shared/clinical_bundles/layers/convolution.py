@@ -10,9 +10,16 @@ from torch import Tensor, nn
 class Windows(nn.Module):
     """Show Hounsfield units through each window, scaled to -1..1.
 
+    Args:
+        windows_hu: pairs of a lowest and a highest value. Each window is a channel.
+
     Shape:
         - input: ``(batch, slices, rows, columns)``.
         - output: ``(batch, windows * slices, rows, columns)``.
+
+    Example:
+        >>> Windows([[-1000, 400]])(torch.tensor([[[[-2000.0, 400.0]]]])).flatten().tolist()
+        [-1.0, 1.0]
     """
 
     def __init__(self, windows_hu: Sequence[Sequence[float]]) -> None:

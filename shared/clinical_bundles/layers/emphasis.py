@@ -1,9 +1,4 @@
-"""Temporal emphasis models (TEM): a learned weight between 0 and 1 for each attention head, by a scan's age.
-
-Shape:
-    - months: ``(batch, ...)``.
-    - output: ``(batch, heads, ...)``.
-"""
+"""Temporal emphasis models (TEM): a learned weight between 0 and 1 for each attention head, by a scan's age."""
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +6,19 @@ from torch import Tensor, nn
 
 
 class TemporalEmphasis(nn.Module):
-    """Falls with time: ``sigmoid(c - a * months)``, ``a, c > 0``, with the start values of Li et al. 2023."""
+    """Falls with time: ``sigmoid(c - a * months)``, ``a, c > 0``, with the start values of Li et al. 2023.
+
+    Args:
+        heads: the number of attention heads. Each gets its own curve.
+
+    Shape:
+        - months: ``(batch, ...)``, time before the latest scan.
+        - output: ``(batch, heads, ...)``, between 0 and 1.
+
+    Example:
+        >>> TemporalEmphasis(heads=8)(torch.tensor([[0.0, 12.0]])).shape
+        torch.Size([1, 8, 2])
+    """
 
     def __init__(self, heads: int) -> None:
         super().__init__()
@@ -26,7 +33,20 @@ class TemporalEmphasis(nn.Module):
 
 
 class FreeEmphasis(nn.Module):
-    """May rise and fall: the logit is a broken line over ``log2(1 + months)``, and level past the last knot."""
+    """May rise and fall: the logit is a broken line over ``log2(1 + months)``, and level past the last knot.
+
+    Args:
+        heads: the number of attention heads.
+        knots: the corners of the line, at 0, 1, 3, 7, ... months.
+
+    Shape:
+        - months: ``(batch, ...)``, time before the latest scan.
+        - output: ``(batch, heads, ...)``, between 0 and 1.
+
+    Example:
+        >>> FreeEmphasis(heads=4)(torch.tensor([[0.0, 6.0, 24.0]])).shape
+        torch.Size([1, 4, 3])
+    """
 
     def __init__(self, heads: int, *, knots: int = 8) -> None:
         super().__init__()
@@ -35,4 +55,4 @@ class FreeEmphasis(nn.Module):
     def forward(self, months: Tensor) -> Tensor:
         knots = torch.arange(len(self.logits), device=months.device)
         shares = (1 - ((1 + months).log2().clamp(max=len(knots) - 1)[..., None] - knots).abs()).relu()
-        return (shares @ self.logits).sigmoid().movedim(-1, 1)
+        return (shares.to(self.logits.dtype) @ self.logits).sigmoid().movedim(-1, 1)

@@ -4,28 +4,36 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .linear import PackedLinear
-
 
 class RelationalMemory(nn.Module):
     """Slots that attend to themselves and to the last token, and are updated through input and forget gates.
 
     Each report starts from the same learned slots, and the memory at a position has seen no later token.
 
+    Args:
+        token_width: the width of a token.
+        width: the width of a slot.
+        slots: the number of slots.
+        heads: the number of attention heads.
+
     Shape:
         - tokens: ``(batch, length, token_width)``.
         - slots: ``(batch, slots, width)``, or None at the start of a report.
         - output: ``(batch, length, slots, width)``, the memory after each token.
+
+    Example:
+        >>> RelationalMemory(32, width=16, heads=2)(torch.randn(1, 5, 32)).shape
+        torch.Size([1, 5, 3, 16])
     """
 
     def __init__(self, token_width: int, *, width: int, slots: int = 3, heads: int = 8) -> None:
         super().__init__()
         self.heads, self.size = heads, slots * width
         self.start = nn.Parameter(torch.randn(slots, width) * width**-0.5)
-        self.embed = nn.Sequential(nn.LayerNorm(token_width), PackedLinear(token_width, width))
-        self.query, self.key_value = PackedLinear(width, width), PackedLinear(width, 2 * width)
-        self.mlp = nn.Sequential(PackedLinear(width, width), nn.ReLU(), PackedLinear(width, width), nn.ReLU())
-        self.token_gates, self.slot_gates = PackedLinear(width, 2 * width), PackedLinear(width, 2 * width)
+        self.embed = nn.Sequential(nn.LayerNorm(token_width), nn.Linear(token_width, width))
+        self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
+        self.mlp = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
+        self.token_gates, self.slot_gates = nn.Linear(width, 2 * width), nn.Linear(width, 2 * width)
 
     def forward(self, tokens: Tensor, slots: Tensor | None = None) -> Tensor:
         memory = self.start.expand(len(tokens), -1, -1) if slots is None else slots
@@ -40,15 +48,28 @@ class RelationalMemory(nn.Module):
 
 
 class ConditionalLayerNorm(nn.LayerNorm):
-    """Layer norm whose scale and shift are changed by the memory. Fresh, it is the plain layer norm."""
+    """Layer norm whose scale and shift are changed by the memory. Fresh, it is the plain layer norm.
+
+    Args:
+        width: the width of a token.
+        memory_size: the number of values in the memory; 0 for a plain layer norm.
+        hidden: the width of the MLP that reads the memory.
+        eps: added to the variance.
+
+    Shape:
+        - tokens, output: ``(..., width)``.
+        - memory: ``(..., memory_size)``.
+
+    Example:
+        >>> ConditionalLayerNorm(8, memory_size=6, hidden=4)(torch.randn(2, 8), torch.randn(2, 6)).shape
+        torch.Size([2, 8])
+    """
 
     def __init__(self, width: int, *, memory_size: int, hidden: int, eps: float = 1e-5) -> None:
         super().__init__(width, eps)
         self.change = None
         if memory_size:
-            self.change = nn.Sequential(
-                PackedLinear(memory_size, hidden), nn.ReLU(), last := PackedLinear(hidden, 2 * width)
-            )
+            self.change = nn.Sequential(nn.Linear(memory_size, hidden), nn.ReLU(), last := nn.Linear(hidden, 2 * width))
             nn.init.zeros_(last.weight)
             nn.init.zeros_(last.bias)
 

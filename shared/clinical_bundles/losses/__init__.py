@@ -1,10 +1,6 @@
 """Losses. Each takes the network's output and the batch, and knows no engine and no file."""
 
-from .binary import BinaryLoss
 from .dynamic_weight_average import DynamicWeightAverage
-from .grades import GradeLoss
-from .ratings import RatingLosses
-from .rebuilding import RebuildingLoss
-from .reports import ReportLoss
+from .triplet import triplet_loss
 
-__all__ = ["BinaryLoss", "DynamicWeightAverage", "GradeLoss", "RatingLosses", "RebuildingLoss", "ReportLoss"]
+__all__ = ["DynamicWeightAverage", "triplet_loss"]

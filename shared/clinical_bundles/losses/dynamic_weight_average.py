@@ -16,12 +16,23 @@ class DynamicWeightAverage(nn.Module):
     The weights are ``K * softmax(r / temperature)`` over the K tasks, where ``r`` is a task's mean loss in
     the last epoch over that in the one before. Until a task has had two epochs with labels and a loss
     above zero, its ``r`` is 1. The history is in the state dict, so it resumes with a checkpoint.
-    Under torchrun it is that of all ranks together.
+    Under torchrun it is that of all ranks together. Something must call ``end_epoch``: our engine does, and a
+    stock trainer needs ``engine.DynamicWeightAverageHandler``.
 
     Args:
         task_losses: for the output and the batch, gives each task's summed loss and its number of labels.
+        tasks: the tasks' names.
         temperature: None for equal weights.
         priorities: fixed factors on top of the weights, by task.
+
+    Shape:
+        - ``task_losses`` gives two tensors ``(tasks,)``.
+        - output: a scalar.
+
+    Example:
+        >>> loss = DynamicWeightAverage(task_losses=lambda sums, counts: (sums, counts), tasks=["a", "b"])
+        >>> loss(torch.tensor([1.0, 3.0]), torch.tensor([1.0, 1.0])).item()
+        4.0
     """
 
     history: Tensor
@@ -52,7 +63,8 @@ class DynamicWeightAverage(nn.Module):
     def forward(self, output: Any, batch: Any) -> Tensor:
         sums, counts = self.task_losses(output, batch)
         self.to(sums.device)
-        self.totals += torch.stack([sums.detach(), counts])
+        if sums.requires_grad:  # Validation does not count.
+            self.totals += torch.stack([sums.detach(), counts])
         return (self.weights() * self.priorities * sums / counts.clamp(min=1)).sum()
 
     def end_epoch(self) -> dict[str, float]:

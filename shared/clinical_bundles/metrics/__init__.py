@@ -1,10 +1,10 @@
 """Scores and their intervals, all derived from the rows of predictions.csv."""
 
-from .binary import RiskScores, auc, binary_scores
+from .binary import auc, binary_scores
 from .findings import stated_findings
-from .grades import GradeScores
 from .intervals import (
     Columns,
+    PerCase,
     Rows,
     Scores,
     bootstrap,
@@ -15,16 +15,11 @@ from .intervals import (
     to_columns,
     with_intervals,
 )
-from .ratings import RatingScores
-from .reports import ReportScores
 from .text import text_scores
 
 __all__ = [
     "Columns",
-    "GradeScores",
-    "RatingScores",
-    "ReportScores",
-    "RiskScores",
+    "PerCase",
     "Rows",
     "Scores",
     "auc",

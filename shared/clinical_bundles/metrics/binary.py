@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from .intervals import Columns
-
 
 def auc(truth: np.ndarray, score: np.ndarray) -> float:
     """The area under the ROC curve, ties counting half. NaN unless both classes are there."""
@@ -36,28 +34,3 @@ def binary_scores(truth: np.ndarray, probability: np.ndarray) -> dict[str, float
 
     constant = scores(np.full(len(truth), mean(truth)))
     return scores(probability) | {f"constant_{name}": value for name, value in constant.items()}
-
-
-class RiskScores:
-    """How well ``risk`` tells ``true_label``, and how well the guesses from the schedule do."""
-
-    headline = ("auc", "accuracy", "brier")
-    shortcuts = ("scan_count_auc", "schedule_auc")
-
-    def __call__(self, columns: Columns) -> dict[str, float]:
-        return binary_scores(*self.truth_and_probability(columns)) | self.of_schedule(columns)
-
-    def of_schedule(self, columns: Columns) -> dict[str, float]:
-        """A guess that is worse than chance is an accident of cross-validation, and counts as chance.
-
-        Pooled folds may include one that was too small for guesses.
-        """
-        guesses = {name: columns.get(name.replace("auc", "risk")) for name in self.shortcuts}
-        return {
-            name: max(auc(np.where(np.isnan(risk), np.nan, columns["true_label"]), risk), 0.5)
-            for name, risk in guesses.items()
-            if risk is not None
-        }
-
-    def truth_and_probability(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
-        return columns["true_label"], columns["risk"]

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ..layers.wording import sentences
+from .wording import sentences
 
 HEART = r"(heart|cardiac|cardiomediastinal)"
 

@@ -1,14 +1,27 @@
 """From one row a case to scores, and their intervals by resampling patients."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 Rows = Sequence[Mapping[str, Any]]
 Columns = Mapping[str, np.ndarray]
-Scores = Callable[[Columns], dict[str, float]]
 RESAMPLES = 1000
+
+
+class Scores(Protocol):
+    """Scores from the columns of predictions.csv. ``headline`` names those that are printed, the main one first."""
+
+    headline: tuple[str, ...]
+
+    def __call__(self, columns: Columns) -> dict[str, float]: ...
+
+
+@runtime_checkable
+class PerCase(Protocol):
+    def per_case(self, rows: Rows) -> dict[str, np.ndarray]:
+        """The columns that the scores are called with. Slow work is done here once, and not in each resample."""
 
 
 def to_columns(rows: Rows) -> dict[str, np.ndarray]:
@@ -24,8 +37,8 @@ def to_columns(rows: Rows) -> dict[str, np.ndarray]:
 
 
 def columns_for(scores: Scores, rows: Rows) -> dict[str, np.ndarray]:
-    """What ``scores`` is called with. One that is slow to compute does the work for each case in ``per_case``."""
-    return getattr(scores, "per_case", to_columns)(rows)
+    """What ``scores`` is called with."""
+    return scores.per_case(rows) if isinstance(scores, PerCase) else to_columns(rows)
 
 
 def patients_of(rows: Rows) -> list[str]:

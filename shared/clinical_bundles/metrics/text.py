@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from ..errors import InputError
-from ..layers.wording import scored_words
+from .wording import scored_words
 
 
 def text_scores(predicted: Sequence[str], references: Sequence[str]) -> dict[str, float]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..layers.wording import END
+from .decoder_state import END
 
 
 class BeamSearch:
@@ -16,7 +16,18 @@ class BeamSearch:
     live beam, at the present length, scores no better. Cases do not affect each other.
 
     Args:
+        beams: the unfinished texts that are kept for each case.
+        max_tokens: the most tokens in a text.
+        min_tokens: the fewest tokens in a text.
+        length_penalty: the power of the length by which a text's score is divided.
         no_repeat: no run of this many tokens occurs twice, which rules out loops.
+
+    Example:
+        >>> from clinical_bundles.networks import MemoryDrivenDecoder
+        >>> config = {"model_type": "gpt2", "n_layer": 1, "n_embd": 8, "n_head": 2, "n_positions": 16}
+        >>> decoder = MemoryDrivenDecoder(config=config, vocabulary=range(5), context_width=4, memory=None).eval()
+        >>> BeamSearch(beams=2, max_tokens=6)(decoder, decoder.start(), 1, torch.device("cpu")).shape
+        torch.Size([1, 6])
     """
 
     def __init__(

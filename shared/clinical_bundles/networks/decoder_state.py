@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+# The first token of a decoder's vocabulary. It ends a text and, as in GPT-2, also starts one.
+END = 0
+
 # Keys that no beam sees any more are dropped after so many tokens.
 TIDY_EVERY = 12
 

@@ -1,12 +1,20 @@
 """What the networks that read a patient's scans share."""
 
 from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
 
 import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
 from ..layers.scans import scans_since
+
+
+@runtime_checkable
+class ComparesWithFirstScan(Protocol):
+    """With ``wants_first_scan``, an encoder gets the patient's oldest region too, after each region's own channels."""
+
+    wants_first_scan: bool
 
 
 class HistoryNetwork(nn.Module):
@@ -35,7 +43,12 @@ class HistoryNetwork(nn.Module):
     def forward(self, image: Tensor, age_months: Tensor, valid: Tensor, clinical: Tensor | None = None) -> Tensor:
         features = self.forward_features(*self.encode(image, age_months, valid), clinical)
         with torch.autocast(features.device.type, enabled=False):
-            return self.head(features.float())[:, 0]
+            return self.head(features.to(self._dtype))[:, 0]
+
+    @property
+    def _dtype(self) -> torch.dtype:
+        """The weights' own, which autocast does not change."""
+        return next(self.head.parameters()).dtype
 
     def forward_features(self, tokens: Tensor, age_months: Tensor, valid: Tensor, clinical: Tensor | None) -> Tensor:
         raise NotImplementedError
@@ -48,13 +61,15 @@ class HistoryNetwork(nn.Module):
             image = torch.zeros_like(image)
         if "dates" in self.blind_to:
             age_months = 12 * scans_since(age_months, valid)
-        if getattr(self.encoder, "wants_first_scan", False):
+        if isinstance(self.encoder, ComparesWithFirstScan) and self.encoder.wants_first_scan:
             oldest = age_months.masked_fill(~valid, -1).argmax(1)
             image = torch.cat([image, image[torch.arange(len(image)), oldest][:, None].expand_as(image)], 2)
         # In training, padding stays out of the encoder, where it would move the batch statistics.
         if self.training and not valid.all():
-            encoded = self.encoder(image[valid]).float()
+            encoded = self.encoder(image[valid]).to(self._dtype)
             tokens = encoded.new_zeros(*valid.shape, *encoded.shape[1:]).index_put((valid,), encoded)
         else:
-            tokens = self.encoder(image.flatten(0, 1)).float().unflatten(0, valid.shape) * valid[..., None, None]
+            tokens = (
+                self.encoder(image.flatten(0, 1)).to(self._dtype).unflatten(0, valid.shape) * valid[..., None, None]
+            )
         return tokens, age_months.masked_fill(~valid, 0), valid

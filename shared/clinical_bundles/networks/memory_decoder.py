@@ -1,7 +1,6 @@
 """GPT-2 with attention over [context; report], a relational memory and conditional layer norms."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -9,9 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..layers import ConditionalLayerNorm, PackedLinear, TiedEmbedding
+from ..layers import ConditionalLayerNorm
 from .decoder_state import DecoderState
-from .pretrained import from_pretrained
 
 # Our names for the parts of a GPT-2 block.
 GPT2_PARTS = {
@@ -25,23 +23,24 @@ GPT2_PARTS = {
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
-    if not query.is_cpu:
+    mask = mask.to(query.dtype)
+    if not (query.is_cpu and torch.is_autocast_enabled("cpu")):
         return F.scaled_dot_product_attention(query, key, value, mask)
     with torch.autocast("cpu", enabled=False):  # On a CPU, attention trains several times slower in bfloat16.
-        return F.scaled_dot_product_attention(query.float(), key.float(), value.float(), mask)
+        return F.scaled_dot_product_attention(query.float(), key.float(), value.float(), mask.float())
 
 
 class _Layer(nn.Module):
     def __init__(
-        self, config: Mapping[str, Any], norm: Callable[[], nn.Module], context_width: int, dropout: float, int8: bool
+        self, config: Mapping[str, Any], norm: Callable[[], nn.Module], context_width: int, dropout: float
     ) -> None:
         super().__init__()
-        width, self.heads, linear = config["n_embd"], config["n_head"], partial(PackedLinear, int8=int8)
+        width, self.heads = config["n_embd"], config["n_head"]
         inner = config.get("n_inner") or 4 * width
         self.norm_1, self.norm_2, self.dropout = norm(), norm(), dropout
-        self.qkv, self.out = linear(width, 3 * width), linear(width, width)
-        self.up, self.down = linear(width, inner), linear(inner, width)
-        self.context = PackedLinear(context_width, 2 * width)
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.up, self.down = nn.Linear(width, inner), nn.Linear(inner, width)
+        self.context = nn.Linear(context_width, 2 * width)
 
     def split(self, joined: Tensor, parts: int) -> Tensor:
         """``(cases, tokens, parts * width)`` as ``(parts, cases, heads, tokens, head width)``."""
@@ -79,8 +78,20 @@ class MemoryDrivenDecoder(nn.Module):
         vocabulary: the GPT-2 token behind each of our tokens. A short list makes a small output layer.
         context_width: of the image, tag and history tokens.
         memory: makes the memory from the token width; None for plain layer norms.
+        pretrained: the name of the GPT-2 whose weights the caller gives to ``load_gpt2``; None for random weights.
         norm_hidden: the width of the MLP in each conditional layer norm.
-        int8: predict on a CPU with the blocks' weights and inputs rounded to 8 bits.
+        dropout: the dropout rate in training.
+
+    Shape:
+        - tokens: ``(rows, length)``, indices into ``vocabulary``; valid: the same shape, False for padding.
+        - state: from ``start(context, valid)``, for ``(cases, tokens, context_width)`` and ``(cases, tokens)``.
+        - output: ``(valid tokens, vocabulary)``, the logits of each next token.
+
+    Example:
+        >>> config = {"model_type": "gpt2", "n_layer": 1, "n_embd": 8, "n_head": 2, "n_positions": 16}
+        >>> decoder = MemoryDrivenDecoder(config=config, vocabulary=range(5), context_width=4, memory=None)
+        >>> decoder(torch.tensor([[0, 3]]), decoder.start()).shape
+        torch.Size([2, 5])
     """
 
     def __init__(
@@ -93,7 +104,6 @@ class MemoryDrivenDecoder(nn.Module):
         pretrained: str | None = None,
         norm_hidden: int = 64,
         dropout: float = 0.1,
-        int8: bool = False,
     ) -> None:
         super().__init__()
         if config["model_type"] != "gpt2":
@@ -101,7 +111,7 @@ class MemoryDrivenDecoder(nn.Module):
         width, self.vocabulary, self.pretrained = config["n_embd"], list(vocabulary), pretrained
         self.context_width, self.memory = context_width, memory(width) if memory else None
         self.embedding, self.positions = (
-            TiedEmbedding(len(vocabulary), width),
+            nn.Embedding(len(vocabulary), width),
             nn.Embedding(config["n_positions"], width),
         )
         for table in (self.embedding, self.positions):
@@ -110,13 +120,15 @@ class MemoryDrivenDecoder(nn.Module):
         def norm() -> nn.Module:
             return ConditionalLayerNorm(width, memory_size=self.memory.size if self.memory else 0, hidden=norm_hidden)
 
-        self.layers = nn.ModuleList(
-            _Layer(config, norm, context_width, dropout, int8) for _ in range(config["n_layer"])
-        )
+        self.layers = nn.ModuleList(_Layer(config, norm, context_width, dropout) for _ in range(config["n_layer"]))
         self.final_norm = nn.LayerNorm(width)
 
     def transferred(self) -> dict[str, nn.Parameter]:
-        """The parameters that come from GPT-2, by their names there."""
+        """The parameters that were loaded from GPT-2."""
+        return self._gpt2_parameters() if self.pretrained else {}
+
+    def _gpt2_parameters(self) -> dict[str, nn.Parameter]:
+        """By their names there."""
         ours = {"wte": "embedding", "wpe": "positions", "ln_f": "final_norm"}
         ours |= {
             f"h.{n}.{theirs}": f"layers.{n}.{own}"
@@ -124,14 +136,12 @@ class MemoryDrivenDecoder(nn.Module):
             for own, theirs in GPT2_PARTS.items()
         }
         parts = {theirs: self.get_submodule(own).named_parameters(recurse=False) for theirs, own in ours.items()}
-        return {f"{part}.{name}": value for part, named in parts.items() for name, value in named if self.pretrained}
+        return {f"{part}.{name}": value for part, named in parts.items() for name, value in named}
 
     @torch.no_grad()
-    def load_pretrained(self) -> None:
-        from transformers import GPT2Model
-
-        source = from_pretrained(GPT2Model, self.pretrained).state_dict() if self.pretrained else {}
-        for name, own in self.transferred().items():
+    def load_gpt2(self, source: Mapping[str, Tensor]) -> None:
+        """Take over the state dict of transformers' ``GPT2Model``."""
+        for name, own in self._gpt2_parameters().items():
             weight = source[name][self.vocabulary] if name == "wte.weight" else source[name]
             own.copy_(weight.T if name.startswith("h.") and weight.dim() == 2 else weight)
 
@@ -141,7 +151,7 @@ class MemoryDrivenDecoder(nn.Module):
             return DecoderState()
         layers: list[Any] = list(self.layers)
         cache = {number: layer.context(context) for number, layer in enumerate(layers)}
-        return DecoderState(cache, torch.where(valid, 0.0, -torch.inf)[:, None])
+        return DecoderState(cache, torch.where(valid, 0.0, -torch.inf).float()[:, None])
 
     def forward(self, tokens: Tensor, state: DecoderState, valid: Tensor | None = None) -> Tensor:
         """Logits ``(valid positions, vocabulary)`` after each of ``(rows, length)`` tokens. Advances ``state``."""
@@ -158,4 +168,4 @@ class MemoryDrivenDecoder(nn.Module):
             hidden = layer(hidden, memory, valid, mask, state, number)
         # GPT-2's logits lie near -100, where bfloat16 cannot tell them apart.
         with torch.autocast(hidden.device.type, enabled=False):
-            return self.embedding.times(self.final_norm(hidden.float()), None)
+            return F.linear(self.final_norm(hidden.to(words.dtype)), self.embedding.weight)

@@ -6,10 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..errors import InputError, suggestion
 from ..layers import center_view
-from ..layers.grades import grades_of
-from ..layers.symmetry import SYMMETRIES, symmetry
 
 
 def centred(image: Tensor) -> Tensor:
@@ -20,9 +17,17 @@ def centred(image: Tensor) -> Tensor:
 class PhaseGate(nn.Module):
     """One weight for each phase and slice: sum the phases, average each slice, then a linear layer and ReLU.
 
+    Args:
+        phases: the number of phases.
+        slices: the number of slices.
+
     Shape:
         - input: ``(batch, phases, slices, rows, columns)``.
         - output: ``(batch, phases, slices)``, 0 or more.
+
+    Example:
+        >>> PhaseGate(3, 4)(torch.rand(1, 3, 4, 16, 16)).shape
+        torch.Size([1, 3, 4])
     """
 
     def __init__(self, phases: int, slices: int) -> None:
@@ -40,12 +45,19 @@ class PhaseFusion(nn.Module):
     """An unshared 2D extractor a phase, weighted by the gate, stacked, and mixed by a 3D convolution.
 
     Args:
+        phases: the number of phases.
         size: the crop's voxels along x, y and z.
         gate: makes the gate from the numbers of phases and slices; None weighs all alike.
+        channels: of each phase's extractor.
+        width: of the embedding.
 
     Shape:
         - input: ``(batch, phases, slices, rows, columns)``.
         - output: ``embedding (batch, width)`` and ``phase_weights (batch, phases)``, which sum to 1.
+
+    Example:
+        >>> PhaseFusion(3, size=(16, 16, 4), gate=PhaseGate)(torch.rand(1, 3, 4, 16, 16))["embedding"].shape
+        torch.Size([1, 32])
     """
 
     def __init__(
@@ -83,41 +95,5 @@ class PhaseFusion(nn.Module):
         pooled = [part.mean((2, 3, 4)) for part in (fused, center_view(fused, fused.shape[-1] // 2))]
         return {
             "embedding": self.embed(torch.cat(pooled, 1)),
-            "phase_weights": F.normalize(weights.sum(2).float(), p=1),
+            "phase_weights": F.normalize(weights.sum(2).to(image.dtype), p=1),
         }
-
-
-class Grader(nn.Module):
-    """A linear classifier on an encoder of the phases, averaged over the eight symmetries when not training.
-
-    Args:
-        encoder: makes, from the number of phases, a module with a ``width`` that gives an ``embedding``.
-        only_phases: the network sees no others; all if empty.
-    """
-
-    def __init__(
-        self,
-        *,
-        encoder: Callable[[int], nn.Module],
-        phases: Sequence[str],
-        grading: str,
-        only_phases: Sequence[str] = (),
-        flips: bool = True,
-    ) -> None:
-        super().__init__()
-        for phase in set(only_phases) - set(phases):
-            raise InputError(f"only_phases has {phase}. {suggestion(phase, phases)}")
-        self.used = [list(phases).index(phase) for phase in only_phases or phases]
-        self.phases, self.views = len(phases), SYMMETRIES if flips else 1
-        self.encoder = encoder(len(self.used))
-        self.head = nn.Linear(getattr(self.encoder, "width"), len(grades_of(grading)))  # noqa: B009
-
-    def forward(self, image: Tensor) -> dict[str, Tensor]:
-        views = 1 if self.training else self.views
-        used = image if self.used == list(range(self.phases)) else image[:, self.used]
-        found = self.encoder(torch.cat([symmetry(used, number) for number in range(views)]) if views > 1 else used)
-        found["logits"] = self.head(found["embedding"].relu())
-        found = {name: values.float().unflatten(0, (views, -1)).mean(0) for name, values in found.items()}
-        if "phase_weights" in found:
-            found["phase_weights"] = found["phase_weights"] @ torch.eye(image.shape[1], device=image.device)[self.used]
-        return found

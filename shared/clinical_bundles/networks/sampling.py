@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..layers.wording import END
 from .beam_search import without_repeats
+from .decoder_state import END
 
 MOST_CHOICES = 32
 
@@ -19,7 +19,17 @@ class Sampling:
     Drafts that agree so far share one row of the decoder.
 
     Args:
+        drafts: the texts for each case.
+        temperature: divides the logits; lower values give likelier texts.
+        max_tokens: the most tokens in a text.
         no_repeat: no run of this many tokens occurs twice, which rules out loops.
+
+    Example:
+        >>> from clinical_bundles.networks import MemoryDrivenDecoder
+        >>> config = {"model_type": "gpt2", "n_layer": 1, "n_embd": 8, "n_head": 2, "n_positions": 16}
+        >>> decoder = MemoryDrivenDecoder(config=config, vocabulary=range(5), context_width=4, memory=None).eval()
+        >>> Sampling(drafts=3, max_tokens=6)(decoder, decoder.start(), 1, torch.device("cpu")).shape
+        torch.Size([1, 3, 6])
     """
 
     def __init__(

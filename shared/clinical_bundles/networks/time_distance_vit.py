@@ -38,11 +38,30 @@ class TimeDistanceViT(HistoryNetwork):
     With ``TimeAwareAttention`` and no encoding it is TaViT.
 
     Args:
+        encoder: gives ``(regions, tokens, width)`` for ``(regions, ...)``.
         attention: makes one layer's attention from the width and the number of heads.
         encoding: the sinusoid added to each token: of nothing, its scan's rank from the latest, or its age.
         change_rate: also tell each token how fast its scan's features changed up to the latest scan.
             This is not in the paper; without it the network has to learn to divide by time.
         clinical: the number of clinical variables, and the most levels that one has. Their tokens have age 0.
+        latest_scans: use only so many of a patient's latest scans; None for all.
+        blind_to: for controls: "images", "dates" or both are hidden from the network.
+        width: the width of a token.
+        depth: the number of transformer blocks.
+        heads: the number of attention heads.
+        mlp_width: the width of the MLP's hidden layer.
+        dropout: the dropout rate in training.
+
+    Shape:
+        - image: ``(batch, regions, ...)``, as the encoder takes a region.
+        - age_months, valid: ``(batch, regions)``, time before the latest scan, and False for padding.
+        - output: ``(batch,)``, the logit of cancer.
+
+    Example:
+        >>> from clinical_bundles.layers import TimeAwareAttention
+        >>> network = TimeDistanceViT(encoder=nn.Linear(10, 64), attention=TimeAwareAttention, depth=1)
+        >>> network(torch.randn(1, 2, 1, 10), torch.tensor([[12.0, 0.0]]), torch.ones(1, 2).bool()).shape
+        torch.Size([1])
     """
 
     def __init__(
@@ -86,7 +105,7 @@ class TimeDistanceViT(HistoryNetwork):
         """The regions' tokens with their encoding, in one row a patient; each one's age; and which are real."""
         if self.encoding != "none":
             times = age_months if self.encoding == "time" else scans_since(age_months, valid)
-            tokens = tokens + sinusoid(times, self.width)[:, :, None]
+            tokens = tokens + sinusoid(times, self.width).to(tokens.dtype)[:, :, None]
         ages, kept = (values.repeat_interleave(tokens.shape[2], dim=1) for values in (age_months, valid))
         return tokens.flatten(1, 2), ages, kept
 
@@ -99,6 +118,7 @@ class TimeDistanceViT(HistoryNetwork):
     @staticmethod
     def _rates(project: nn.Module, regions: Tensor, age_months: Tensor, valid: Tensor) -> Tensor:
         same_scan, share = scan_mates(age_months, valid)
+        share, age_months = share.to(regions.dtype), age_months.to(regions.dtype)
         with torch.autocast(regions.device.type, enabled=False):  # Small differences need full precision.
             scan = (same_scan * share[..., None]) @ regions
             latest = (((age_months == 0) & valid) * share)[:, None] @ regions

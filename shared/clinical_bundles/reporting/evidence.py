@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from torch import nn
 
@@ -69,3 +70,9 @@ def case_rows(
     for part, view in zip(figure.subfigures(len(views), squeeze=False)[:, 0], views, strict=True):
         draw(part, view)
     return figure
+
+
+def show_ct(axes: Axes, image_hu: np.ndarray) -> None:
+    """An axial slice as radiologists see it, in a lung window."""
+    axes.imshow(image_hu, cmap="gray", vmin=-1000, vmax=400)
+    axes.set_axis_off()

@@ -13,7 +13,9 @@ import torch
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 from matplotlib.figure import Figure
 
+from ..contracts import HasShortcuts
 from ..io import atomic_write, write_text
+from ..metrics import Scores
 from .evidence import GREY, CaseView, Evidence, Panel
 
 COUNTS = ("cases", "patients", "cases_seen_in_training")
@@ -60,11 +62,12 @@ def score_table(metrics: Mapping[str, float]) -> list[list[str]]:
     return table
 
 
-def headline(scores: Any, metrics: Mapping[str, float]) -> str:
+def headline(scores: Scores, metrics: Mapping[str, float]) -> str:
+    shown = (*scores.headline, *(scores.shortcuts if isinstance(scores, HasShortcuts) else ()))
     lines = [
         f"  {name} {value}" + f", 95% interval {span}" * bool(span) + f", constant answer {constant}" * bool(constant)
         for name, value, span, constant in score_table(metrics)[1:]
-        if name.removeprefix("seen_") in (*scores.headline, *getattr(scores, "shortcuts", ()))
+        if name.removeprefix("seen_") in shown
     ]
     return "\n".join([f"{metrics['cases']} cases of {metrics['patients']} patients", *lines])
 

@@ -9,9 +9,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from ..contracts import FromProbabilities, Prediction
 from ..data import Case
 from ..engine import CheckedCohort, Recipe
-from ..engine.model import Prediction, with_truth
+from ..engine.model import with_truth
 from ..errors import InputError
 
 
@@ -23,13 +24,20 @@ class TableBaseline:
     """A scikit-learn classifier on the cohort's ``facts``, on those named in ``inputs``, or on those with a ``prefix``.
 
     It chooses nothing, so it is fitted on the training and validation parts together.
+
+    Args:
+        estimator: a scikit-learn classifier. Its inputs are imputed and standardised.
+        inputs: the names of the facts that it gets; None for all.
+        prefix: without ``inputs``, only the facts whose names start so.
     """
 
     def __init__(self, *, estimator: Any, inputs: Sequence[str] | None = None, prefix: str = "") -> None:
         self.estimator, self.inputs, self.prefix = estimator, inputs, prefix
 
     def test_rows(self, recipe: Recipe, cohort: CheckedCohort) -> list[Prediction]:
-        kind, parts = recipe["cohort"], cohort.split(recipe)
+        if not isinstance(recipe.postprocessing, FromProbabilities):
+            raise InputError("this bundle's postprocessing has no from_probabilities, which a table baseline needs")
+        kind, parts = recipe.cohort, cohort.split(recipe)
 
         def table(cases: list[Case]) -> np.ndarray:
             facts = [kind.facts(case, cohort.store[case]) for case in cases]
@@ -42,5 +50,5 @@ class TableBaseline:
             raise MissingFacts(f"it needs the main label and {', '.join(self.inputs or [f'every {self.prefix}input'])}")
         pipeline = make_pipeline(SimpleImputer(), StandardScaler(), clone(self.estimator))
         pipeline.fit(inputs, [kind.classes.index(kind.stratum(case)) for case in known])
-        predictions = recipe["postprocessing"].from_probabilities(pipeline.predict_proba(table(parts["test"])))
+        predictions = recipe.postprocessing.from_probabilities(pipeline.predict_proba(table(parts["test"])))
         return with_truth(recipe, parts["test"], predictions)

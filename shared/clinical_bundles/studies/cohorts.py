@@ -27,7 +27,7 @@ def run_studies(bundle: str, cohorts: Path, variants: Sequence[str], folder: Pat
         return
     rows: Rows = [{"folder": name, **row} for name, own in results.items() for row in own]
     write_table(folder / "results.csv", rows)
-    score = recipe["scores"].headline[0]
+    score = recipe.scores.headline[0]
     cells = {
         (row["variant"], row["folder"]): "{pooled:.4f} ({ci_low:.4f} to {ci_high:.4f})".format(**row)
         for row in rows

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..contracts import HasCompared
 from ..engine import Recipe
 from ..engine.model import rounded
 from ..io import write_table
@@ -30,9 +31,8 @@ def write_study(
     write_table(folder / "results.csv", saved := [rounded(row) | {"cohort": facts["Cohort"]} for row in summaries])
     write_table(folder / "comparisons.csv", [rounded(row) for row in tests])
     found = {row["score"] for row in summaries}
-    shown = [
-        score for score in (*recipe["scores"].headline, *getattr(recipe["scores"], "compared", ())) if score in found
-    ]
+    compared = recipe.scores.compared if isinstance(recipe.scores, HasCompared) else ()
+    shown = [score for score in (*recipe.scores.headline, *compared) if score in found]
     with drawing():
         panels = [_panel([row for row in summaries if row["score"] == score], tests) for score in shown]
     facts = facts | {"Method": METHOD}

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from ..data import describe
 from ..engine import CheckedCohort, Recipe
-from ..engine.fitting import merit_of
+from ..engine.fitting import selection_score
 from ..errors import InputError
 from ..io import digest, new_folder, write_json, write_table
 from ..metrics import Rows
@@ -97,7 +97,7 @@ def run_study(
         except MissingFacts as error:
             notes.append(f"The baseline {titles[name]} is left out: {error}.")
         else:
-            results.append(VariantResult(titles.get(name, name), recipe["scores"], runs))
+            results.append(VariantResult(titles.get(name, name), recipe.scores, runs))
     changed = ", ".join(f"{name} = {value}" for name, value in settings.items() if name not in base.paths)
     facts = {
         "Cohort": describe(cohort.cases),
@@ -115,11 +115,11 @@ def _choose(inner: list[Job], recipe: Recipe, cohort: CheckedCohort, folder: Pat
     pooled: dict[int, dict[str, list[Any]]] = {}
     for job in inner:
         pooled.setdefault(job.fold, {}).setdefault(job.variant, []).extend(job.test_rows(cohort))
-    merits = {fold: {name: merit_of(recipe, rows) for name, rows in own.items()} for fold, own in pooled.items()}
-    chosen = {fold: max(own, key=lambda name: own[name][0]) for fold, own in merits.items()}
+    scored = {fold: {name: selection_score(recipe, rows) for name, rows in own.items()} for fold, own in pooled.items()}
+    chosen = {fold: max(own, key=lambda name: own[name][0]) for fold, own in scored.items()}
     rows = [
         {"fold": fold, "variant": label(name), **score, "chosen": int(name == chosen[fold])}
-        for fold, own in merits.items()
+        for fold, own in scored.items()
         for name, (_, score) in own.items()
     ]
     write_table(folder / "choices.csv", rows)

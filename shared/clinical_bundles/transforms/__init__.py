@@ -1,30 +1,8 @@
 """Preprocessing of single cases, and augmentation of whole batches."""
 
-from .augment import RandomCrop, RandomView
-from .crops import CropCT, CropNodule, grid_mm
-from .histories import CropRegions, LoadFeatures, LoadPictures
-from .outputs import Ratings, Risk
-from .phases import CropPhases, Grades, Symmetries
+from .augment import RandomView
+from .crops import CropCT, grid_mm
 from .registration import find_shift
-from .reports import EncodeTexts, LoadViews, RandomPicture, Reports
+from .stock import augmented, preprocessed, steps_of
 
-__all__ = [
-    "CropCT",
-    "CropNodule",
-    "CropPhases",
-    "CropRegions",
-    "EncodeTexts",
-    "Grades",
-    "LoadFeatures",
-    "LoadPictures",
-    "LoadViews",
-    "RandomCrop",
-    "RandomPicture",
-    "RandomView",
-    "Ratings",
-    "Reports",
-    "Risk",
-    "Symmetries",
-    "find_shift",
-    "grid_mm",
-]
+__all__ = ["CropCT", "RandomView", "augmented", "find_shift", "grid_mm", "preprocessed", "steps_of"]

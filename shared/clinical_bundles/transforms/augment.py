@@ -21,6 +21,10 @@ class RandomView:
         zoom: the largest change of scale, as a natural logarithm.
         lengths: labels that are lengths, and so change with the zoom.
         flip_slices: also reverse the slices, the third axis from the end, half of the time.
+
+    Example:
+        >>> RandomView(view=8)({"image": torch.rand(2, 3, 12, 12)})["image"].shape
+        torch.Size([2, 3, 8, 8])
     """
 
     def __init__(
@@ -55,20 +59,3 @@ class RandomView:
             if self.flip_slices:
                 changed[name][reverse < 0.5] = changed[name][reverse < 0.5].flip(-3)
         return batch | changed
-
-
-class RandomCrop:
-    """The paper's changes to pictures: a crop after padding, a mirror, and a shift of intensity, alike in all scans."""
-
-    def __init__(self, *, padding: int = 4, intensity: float = 10.0) -> None:
-        self.padding, self.intensity = padding, intensity
-
-    def __call__(self, batch: Batch) -> Batch:
-        image = batch["image"]
-        count, side, device = len(image), image.shape[-1], image.device
-        rows, columns = (torch.randint(2 * self.padding + 1, (2, count, 1)) + torch.arange(side)).to(device)
-        columns = torch.where(torch.rand(count, 1).to(device) < 0.5, columns.flip(1), columns)
-        padded = F.pad(image.flatten(1, 2), [self.padding] * 4)
-        at = (rows[:, :, None] * padded.shape[-1] + columns[:, None]).view(count, 1, -1)
-        moved = padded.flatten(2).gather(2, at.expand(-1, padded.shape[1], -1)).view_as(image)
-        return batch | {"image": moved + self.intensity * (2 * torch.rand(count, 1, 1, 1, 1).to(device) - 1)}

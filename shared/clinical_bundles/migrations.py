@@ -1,0 +1,50 @@
+"""Bring the configs of stored runs and zips, and users' edited copies, up to this release."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+# Where the classes and functions are that format 1 had in data, datasets, losses, metrics, networks, reporting
+# and transforms.
+MOVED = {
+    "tasks.tavit": """BinaryLoss CropEncoder CropRegions DistancedLSTM FeatureEncoder HistoryAssets LoadFeatures
+        LoadPictures MaskedAutoencoder PatchEncoder PictureEncoder RandomCrop RebuildingLoss Risk RiskScores
+        ScanHistories SingleScanNetwork cases_over_time history_picture simulate_growth temporal_emphasis""",
+    "tasks.nodule_rating": """ConvolutionalEncoder CropNodule MosaicViT MultiTaskNetwork Nodules RatingLosses
+        RatingScores Ratings attention_over_slices attribute_associations nodule_picture simulate_nodules""",
+    "tasks.hcc_grading": """CropPhases GradeLoss GradeScores Grader Grades LiverLesions MCF3DCNN ResNet3D SEDenseNet3D
+        SEResNet3D Symmetries confusion_matrix embeddings lesion_cases lesion_picture phase_weights simulate_liver""",
+    "tasks.cxr_report": """DenseNetEncoder EncodeTexts HistoryEncoder ImageEncoder LoadViews PooledTagHead
+        RadiographStudies RandomPicture ReportAssets ReportGenerator ReportLoss ReportScores Reports ViewTagHead
+        report_cases report_picture simulate_radiographs""",
+}
+_HOMES = {name: home for home, names in MOVED.items() for name in names.split()}
+_OLD_NAME = re.compile(
+    r"\b(clinical_bundles\w*)\.(?:data|datasets|losses|metrics|networks|reporting|transforms)(?:\.\w+)?"
+    rf"\.({'|'.join(_HOMES)})\b"
+)
+
+
+def migrated(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A config of any released format as one of the present format."""
+    config = _moved(dict(config))
+    # Format 1 could steer its beams towards common phrases, which gave patients' text away.
+    if isinstance(search := config.get("search"), dict) and "rescore" in search:
+        config["search"] = {name: value for name, value in search.items() if name not in ("rescore", "min_tokens")}
+        config = {name: value for name, value in config.items() if name not in ("consensus", "topics")}
+    # Its decoder packed its own weights.
+    if isinstance(decoder := config.get("decoder"), dict) and "int8" in decoder:
+        config["inferer"] = {
+            "_target_": f"{__package__}.engine.PackedInferer",
+            "part": "decoder",
+            "int8": decoder.pop("int8"),
+        }
+    return config
+
+
+def _moved(part: Any) -> Any:
+    if isinstance(part, dict):
+        return {name: _moved(value) for name, value in part.items()}
+    if isinstance(part, list):
+        return list(map(_moved, part))
+    return _OLD_NAME.sub(lambda old: f"{old[1]}.{_HOMES[old[2]]}.{old[2]}", part) if isinstance(part, str) else part

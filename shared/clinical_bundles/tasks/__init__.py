@@ -1,0 +1,1 @@
+"""One folder a bundle, with all that it alone needs."""

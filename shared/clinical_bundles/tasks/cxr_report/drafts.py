@@ -1,0 +1,72 @@
+"""Choose among a case's drafts by minimum Bayes risk: keep the one that agrees best with all the others."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...metrics import stated_findings
+from ...metrics.findings import FINDINGS, MAIN_FINDINGS
+from ...metrics.wording import scored_words
+
+# Drafts are shorter than real reports, so brevity is judged against this many times their length.
+LONGER = 1.25
+BLEU_WEIGHT = 3.0
+
+
+def best_draft(drafts: Sequence[str], tags: Collection[str], known_tags: Collection[str]) -> str:
+    """Among the drafts whose findings differ least from the ``tags``, that of the highest expected BLEU and ROUGE-L.
+
+    The main findings count three times as much as the others.
+    """
+    texts, counts = np.unique(drafts, return_counts=True)
+    judged = {name: finding.tags for name, finding in FINDINGS.items() if set(finding.tags) & set(known_tags)}
+    wanted = {name for name, own in judged.items() if set(own) & set(tags)}
+    differing = ((stated_findings(text) & set(judged)) ^ wanted for text in texts)
+    faults = np.array([len(names) + 2 * len(names & set(MAIN_FINDINGS)) for names in differing])
+    words = [scored_words(text).split() for text in texts]
+    runs = [[set(runs_of(own, size)) for size in range(1, 5)] for own in words]
+
+    def worth(at: int) -> float:
+        weights = (counts - (np.arange(len(texts)) == at)) / max(1, counts.sum() - 1)
+        matched = weights @ np.array([[len(a & b) for a, b in zip(runs[at], other, strict=True)] for other in runs])
+        length, lengths = max(1, len(words[at])), np.array(list(map(len, words)))
+        brevity = min(0, 1 - LONGER * (weights @ lengths) / length)
+        bleu = np.exp(brevity + np.log((matched + 1e-3) / (length - np.arange(4)).clip(1)).mean())
+        # ROUGE-L's F with a beta of 1.2.
+        rouge = weights @ (2.44 * np.array([_common(words[at], other) for other in words]) / (length + 1.44 * lengths))
+        return float(BLEU_WEIGHT * bleu + rouge)
+
+    return str(texts[max(np.flatnonzero(faults == faults.min()).tolist(), key=worth)])
+
+
+def _common(one: Sequence[str], other: Sequence[str]) -> int:
+    """The length of the longest common subsequence, with a row of its table in one integer (Hyyrö 2004)."""
+    places: dict[str, int] = {}
+    for at, word in enumerate(other):
+        places[word] = places.get(word, 0) | 1 << at
+    row = full = (1 << len(other)) - 1
+    for word in one:
+        matches = row & places.get(word, 0)
+        row = (row + matches | row - matches) & full
+    return len(other) - row.bit_count()
+
+
+def runs_of(words: Sequence[Any], size: int) -> list[tuple[tuple[Any, ...], int]]:
+    """Each run of ``size`` words with how often it came before: BLEU matches a second one only with a second."""
+    counts = Counter(zip(*(words[at:] for at in range(size)), strict=False))
+    return [(run, before) for run, times in counts.items() for before in range(times)]
+
+
+def typicality(reports: Sequence[str]) -> np.ndarray:
+    """About the BLEU-4 that each report would get as the one answer for all the others."""
+    texts = [scored_words(report).split() for report in reports]
+    lengths = np.array(list(map(len, texts))).clip(1)
+    logs = np.minimum(0, 1 - lengths.mean() / lengths)
+    for size in range(1, 5):
+        phrases = [runs_of(words, size) for words in texts]
+        holders = Counter(phrase for own in phrases for phrase in own)
+        shared = np.array([sum(holders[phrase] - 1 for phrase in own) / max(len(own), 1) for own in phrases])
+        logs = logs + np.log(shared / len(texts) + 1e-6) / 4
+    return np.exp(logs)

@@ -1,0 +1,31 @@
+"""All that the bundle hcc_grading alone needs."""
+
+from .cohort import LiverLesions
+from .encoders import MCF3DCNN, ResNet3D, SEDenseNet3D, SEResNet3D
+from .figures import confusion_matrix, embeddings, lesion_cases, lesion_picture, phase_weights
+from .loss import GradeLoss
+from .networks import Grader
+from .outputs import Grades
+from .scores import GradeScores
+from .simulation import simulate_liver
+from .transforms import CropPhases, Symmetries
+
+__all__ = [
+    "MCF3DCNN",
+    "CropPhases",
+    "GradeLoss",
+    "GradeScores",
+    "Grader",
+    "Grades",
+    "LiverLesions",
+    "ResNet3D",
+    "SEDenseNet3D",
+    "SEResNet3D",
+    "Symmetries",
+    "confusion_matrix",
+    "embeddings",
+    "lesion_cases",
+    "lesion_picture",
+    "phase_weights",
+    "simulate_liver",
+]

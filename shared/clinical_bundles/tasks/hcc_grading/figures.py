@@ -1,0 +1,120 @@
+"""Figures for liver lesions and their grades."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.manifold import TSNE
+
+from ...reporting import CaseView, Evidence, Panel
+from ...reporting.evidence import GREY, ORANGE, new_figure
+from .transforms import enhancement
+
+MOST_CASES = 60
+MOST_EMBEDDED = 300
+
+
+@runtime_checkable
+class _Resettable(Protocol):
+    def reset_parameters(self) -> None: ...
+
+
+def _phases(row: Any) -> list[str]:
+    return [name.removeprefix("weight_") for name in row if name.startswith("weight_")]
+
+
+def confusion_matrix(evidence: Evidence) -> Panel:
+    cases, grades = evidence.scores.per_case(evidence.rows), evidence.scores.grades
+    table = evidence.scores.confusion(cases["truth"], cases["chosen"])
+    figure = new_figure(3.8, 3.3)
+    axes = figure.subplots()
+    axes.imshow(table, cmap="Blues", vmin=0)
+    for (row, column), count in np.ndenumerate(table):
+        axes.text(
+            column, row, str(count), ha="center", va="center", color="white" if count > table.max() / 2 else "black"
+        )
+    places = range(len(grades))
+    axes.set(xticks=places, xticklabels=grades, yticks=places, yticklabels=grades, xlabel="predicted", ylabel="true")
+    return Panel("Confusion matrix", "Numbers of lesions.", figure)
+
+
+def embeddings(evidence: Evidence) -> Panel | None:
+    count = min(len(evidence.rows), MOST_EMBEDDED)
+    if count < 6:
+        return None
+    truth = evidence.scores.per_case(evidence.rows)["truth"][:count]
+    images = torch.cat([evidence.view(at).arguments["image"] for at in range(count)])
+    untrained = deepcopy(evidence.network).cpu()
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        for part in untrained.modules():
+            if isinstance(part, _Resettable):
+                part.reset_parameters()
+    figure = new_figure(8, 3.6)
+    networks = {"before training": untrained.to(images.device), "after training": evidence.network}
+    for axes, (title, network) in zip(figure.subplots(1, 2), networks.items(), strict=True):
+        found = torch.cat([network(batch)["embedding"] for batch in images.split(16)]).cpu().numpy()
+        points = TSNE(perplexity=min(30, count / 4), init="random", method="exact", random_state=0).fit_transform(found)
+        for number, grade in enumerate(evidence.scores.grades):
+            axes.plot(*points[truth == number].T, "os^D"[number], markersize=5, label=grade)
+        axes.set(title=title, xticks=[], yticks=[])
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    caption = "The scored lesions by true grade, through freshly drawn weights and through the trained ones."
+    return Panel("t-SNE of the embeddings", caption, figure)
+
+
+def phase_weights(evidence: Evidence) -> Panel | None:
+    phases = _phases(evidence.rows[0])
+    weights = [evidence.columns[f"weight_{phase}"] for phase in phases]
+    if np.isnan(weights).all():
+        return None
+    figure = new_figure(max(4, 1.3 * len(phases)), 2.8)
+    axes = figure.subplots()
+    axes.boxplot(weights, tick_labels=phases)
+    axes.axhline(1 / len(phases), color=GREY, linestyle=":")
+    axes.set(ylabel="share of the gate's weights", ylim=(0, 1.2 * np.max(weights)))
+    caption = "Over the scored lesions. Later layers can undo a weight, so it is no measure of a phase's importance."
+    return Panel("Phase weights", caption, figure)
+
+
+def _draw_lesion(pictures: Axes, curve: Axes, view: CaseView, phases: Sequence[str]) -> None:
+    image = view.arrays["image"]
+    middle = image[:, image.shape[1] // 2]
+    pictures.imshow(
+        np.hstack(list(middle)), cmap="gray", vmin=np.quantile(middle, 0.01), vmax=np.quantile(middle, 0.995)
+    )
+    shifts = np.linalg.norm(view.arrays["shift_mm"], axis=1)
+    labels = [f"{phase}\nmoved {shift:.1f} mm" for phase, shift in zip(phases, shifts, strict=True)]
+    pictures.set_xticks((np.arange(len(phases)) + 0.5) * image.shape[-1] - 0.5, labels, fontsize=6.5)
+    truth = "".join(f", true {value}" for name, value in view.row.items() if name.startswith("true_"))
+    pictures.set_title(f"{view.case.id[:50]}: predicted {view.row['grade']}{truth}", loc="left", fontsize=9)
+    pictures.set_yticks([])
+    for values, name, colour in zip(enhancement(image), ("lesion", "around"), (ORANGE, GREY), strict=True):
+        curve.plot(range(1, len(phases) + 1), values, ".-", color=colour, label=name)
+    curve.set_xticks(range(1, len(phases) + 1))
+    curve.tick_params(labelsize=7)
+    curve.legend(fontsize=6.5, frameon=False)
+
+
+def lesion_picture(view: CaseView, network: Any) -> Figure:
+    figure = new_figure(9, 2.6)
+    _draw_lesion(*figure.subplots(1, 2, width_ratios=[2.6, 1]), view, _phases(view.row))  # type: ignore[call-arg]
+    return figure
+
+
+def lesion_cases(evidence: Evidence) -> Panel:
+    views = evidence.spread(evidence.scores.per_case(evidence.rows)["truth"], MOST_CASES)
+    figure = Figure(figsize=(8, 1.75 * len(views)))
+    spaces = {"left": 0.02, "right": 0.98, "top": 1 - 0.2 / len(views), "bottom": 0.25 / len(views), "hspace": 0.7}
+    for (pictures, curve), view in zip(
+        figure.subplots(len(views), 2, squeeze=False, width_ratios=[2.6, 1], gridspec_kw=spaces), views, strict=True
+    ):
+        _draw_lesion(pictures, curve, view, _phases(view.row))
+    caption = (
+        f"Up to {MOST_CASES} lesions: each phase's middle slice after motion correction, and the mean signal by phase."
+    )
+    return Panel("Phases and enhancement", caption, figure)

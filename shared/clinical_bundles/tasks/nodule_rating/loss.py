@@ -1,0 +1,46 @@
+"""Each nodule rating's loss, skipping the labels that are missing."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .ratings import NO_CLASS, Rating, outputs_of, ratings_of
+
+
+def targets_of(batch: Mapping[str, Tensor], ratings: Mapping[str, Rating], outputs: int) -> tuple[Tensor, Tensor]:
+    """``(batch, tasks)`` scaled ratings, or with several ``outputs`` their classes; and which of them are known."""
+    if outputs == 1:
+        wanted = torch.stack([rating.to_scale(batch[task]) for task, rating in ratings.items()], 1)
+        return wanted, ~wanted.isnan()
+    classes = [rating.classes(batch[task].cpu().numpy(), outputs) for task, rating in ratings.items()]
+    wanted = torch.from_numpy(np.stack(classes, 1)).to(batch[next(iter(ratings))].device)
+    return wanted, wanted != NO_CLASS
+
+
+class RatingLosses:
+    """Squared error for regression and cross-entropy for classes, averaged over an ensemble's members.
+
+    Gives each task's summed loss and its number of labels, as ``DynamicWeightAverage`` wants them.
+
+    Args:
+        tasks: the names of the ratings, such as malignancy.
+        objective: "regression", "two_class" or "three_class".
+
+    Shape:
+        - output: ``raw (members, batch, tasks, 1 or classes)``.
+        - batch: ``(batch,)`` for each task, NaN for a missing label.
+    """
+
+    def __init__(self, *, tasks: Sequence[str], objective: str = "regression") -> None:
+        self.ratings, self.outputs = ratings_of(tasks), outputs_of(objective)
+
+    def __call__(self, output: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        raw, (wanted, known) = output["raw"], targets_of(batch, self.ratings, self.outputs)
+        if self.outputs == 1:
+            losses = (raw[..., 0] - wanted.nan_to_num()) ** 2
+        else:
+            losses = F.cross_entropy(raw.movedim(-1, 1), wanted.clamp(min=0).expand(len(raw), -1, -1), reduction="none")
+        return (losses.mean(0) * known).sum(0), known.sum(0).float()

@@ -1,0 +1,45 @@
+"""From the network's output to the columns of predictions.csv."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...contracts import FromProbabilities, Postprocessing
+from .ratings import outputs_of, ratings_of
+
+
+class Ratings(Postprocessing, FromProbabilities):
+    """A nodule's malignancy probability and ratings; under a class objective, each chosen class too.
+
+    Args:
+        tasks: the names of the ratings, such as malignancy.
+        objective: "regression", "two_class" or "three_class".
+    """
+
+    def __init__(self, *, tasks: Sequence[str], objective: str = "regression") -> None:
+        self.tasks, self.classified = list(ratings_of(tasks)), outputs_of(objective) > 1
+        probability = ["malignancy_probability"] * ("malignancy" in tasks)
+        self.columns = (*probability, *self.tasks, *[f"{task}_class" for task in self.tasks if self.classified], "note")
+
+    def __call__(self, output: Mapping[str, Tensor]) -> list[dict[str, Any]]:
+        parts = [output["ratings"].double()]
+        if "malignancy" in self.tasks:
+            parts.insert(0, output["malignancy_logit"].double().sigmoid()[:, None])
+        if self.classified:
+            parts.append(torch.where(output["ratings"].isnan(), torch.nan, output["raw"].mean(0).argmax(-1).double()))
+        notes = [
+            f"a mass larger than the view, rated at 1/{zoom:g} scale" * (zoom > 1) for zoom in output["zoom"].tolist()
+        ]
+        return [
+            dict(zip(self.columns, [*values, note], strict=True))
+            for values, note in zip(torch.cat(parts, 1).tolist(), notes, strict=True)
+        ]
+
+    def uncertainty(self, row: Mapping[str, Any]) -> float:
+        return 1 - abs(2 * (row.get("malignancy_probability") or 0) - 1)
+
+    def from_probabilities(self, probabilities: np.ndarray) -> list[dict[str, Any]]:
+        return [{"malignancy_probability": each} for each in probabilities[:, 1].tolist()]

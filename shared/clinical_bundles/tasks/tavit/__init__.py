@@ -1,0 +1,37 @@
+"""All that the bundle tavit alone needs."""
+
+from .assets import HistoryAssets
+from .cohort import ScanHistories
+from .encoders import CropEncoder, FeatureEncoder, PatchEncoder, PictureEncoder
+from .figures import cases_over_time, history_picture, temporal_emphasis
+from .loss import BinaryLoss, RebuildingLoss
+from .networks import DistancedLSTM, SingleScanNetwork
+from .outputs import Risk
+from .pretraining import MaskedAutoencoder
+from .scores import RiskScores
+from .simulation import simulate_growth
+from .transforms import CropRegions, LoadFeatures, LoadPictures, RandomCrop
+
+__all__ = [
+    "BinaryLoss",
+    "CropEncoder",
+    "CropRegions",
+    "DistancedLSTM",
+    "FeatureEncoder",
+    "HistoryAssets",
+    "LoadFeatures",
+    "LoadPictures",
+    "MaskedAutoencoder",
+    "PatchEncoder",
+    "PictureEncoder",
+    "RandomCrop",
+    "RebuildingLoss",
+    "Risk",
+    "RiskScores",
+    "ScanHistories",
+    "SingleScanNetwork",
+    "cases_over_time",
+    "history_picture",
+    "simulate_growth",
+    "temporal_emphasis",
+]

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocoevalcap.bleu.bleu import Bleu
+from sklearn import metrics as reference
+
+from clinical_bundles.metrics import binary_scores, stated_findings, text_scores, with_intervals
+from clinical_bundles.metrics.wording import scored_words
+from clinical_bundles.tasks.hcc_grading import GradeScores
+from clinical_bundles.tasks.nodule_rating import RatingScores
+from clinical_bundles.tasks.tavit import RiskScores
+
+
+@given(seed=st.integers(0, 1000))
+def test_binary_scores_agree_with_scikit_learn(seed):
+    random = np.random.default_rng(seed)
+    truth, probability = np.r_[0, 1, random.integers(2, size=30)], random.integers(1, 10, 32) / 10
+    found = binary_scores(truth, probability)
+    assert found["auc"] == pytest.approx(reference.roc_auc_score(truth, probability))
+    assert found["log_loss"] == pytest.approx(reference.log_loss(truth, probability))
+    assert found["balanced_accuracy"] == pytest.approx(reference.balanced_accuracy_score(truth, probability >= 0.5))
+    assert found["constant_accuracy"] == pytest.approx(max(truth.mean(), 1 - truth.mean()))
+
+
+@given(seed=st.integers(0, 1000))
+def test_grade_scores_agree_with_scikit_learn(seed):
+    random = np.random.default_rng(seed)
+    truth, chances = np.r_[0, 1, 2, random.integers(3, size=12)], random.dirichlet([2, 2, 1], 15)
+    found = GradeScores(grading="who")({"truth": truth, "chosen": (chosen := chances.argmax(1)), "chances": chances})
+    wanted = reference.precision_recall_fscore_support(truth, chosen, average="macro", zero_division=0)[:3]
+    assert (found["precision"], found["recall"], found["f1"]) == pytest.approx(wanted)
+    assert found["kappa"] == pytest.approx(reference.cohen_kappa_score(truth, chosen))
+    assert found["auc"] == pytest.approx(reference.roc_auc_score(truth, chances, multi_class="ovr"))
+
+
+def test_copies_of_a_patient_do_not_narrow_the_interval():
+    random = np.random.default_rng(0)
+    rows = [{"patient_id": f"p{n}", "true_label": n % 2, "risk": random.random()} for n in range(30)]
+    once, often = with_intervals(RiskScores(), rows), with_intervals(RiskScores(), rows * 5)
+    assert once["auc_ci_low"] < once["auc"] < once["auc_ci_high"]
+    assert often == pytest.approx(once)
+
+
+def test_an_undefined_score_is_left_out():
+    assert "auc" not in with_intervals(
+        RiskScores(), [{"patient_id": name, "true_label": 1, "risk": 0.9} for name in "ab"]
+    )
+
+
+def test_ratings_skip_missing_labels_and_uncertain_malignancy():
+    columns = {
+        "true_malignancy": [1, 3, 5, np.nan, 4],
+        "malignancy": [1, 5, 4, 2, 2],
+        "malignancy_probability": [0.1, 0.9, 0.8, 0.9, 0.2],
+    }
+    found = RatingScores()({name: np.array(values, float) for name, values in columns.items()})
+    assert (found["auc"], found["accuracy"]) == pytest.approx((1, 2 / 3))
+    assert (found["malignancy_mae"], found["constant_malignancy_mae"]) == (1.25, 1.25)
+    assert (found["malignancy_within_one"], found["constant_malignancy_within_one"]) == (0.5, 0.75)
+
+
+def test_text_is_cleaned_and_bleu_is_pycocoevalcaps():
+    assert scored_words("1. Heart: NORMAL,  size.. 2. X-ray of T4/5.") == "heart normal size . x-ray of t45 ."
+    texts = ["The lungs are clear. No effusion.", "The heart is normal."]
+    truths = ["The lungs are clear and the heart is normal. No effusion.", "The heart is enlarged."]
+    wanted = Bleu().compute_score(
+        *({at: [scored_words(text)] for at, text in enumerate(side)} for side in (truths, texts)), verbose=0
+    )
+    found = text_scores(texts, truths)
+    assert [found[f"bleu_{size}"] for size in (1, 2, 3, 4)] == pytest.approx(wanted[0])
+    assert text_scores(truths, truths)["rouge_l"] == 1
+    assert text_scores(["", ""], truths)["bleu_1"] == 0
+
+
+@pytest.mark.parametrize(
+    ("report", "found"),
+    [
+        ("The heart is mildly enlarged. No pleural effusion or opacity.", {"cardiomegaly"}),
+        ("The heart is not enlarged. Lungs are clear of opacities.", set()),
+        ("No pneumothorax, but a small effusion.", {"pleural_effusion"}),
+        ("No change in the right lower lobe opacity.", {"opacity"}),
+        ("The effusion has resolved. Possible pericardial effusion.", set()),
+        ("Heart size normal and enlarged pulmonary arteries.", set()),
+    ],
+)
+def test_the_labeller_handles_negation(report, found):
+    assert stated_findings(report) == found
