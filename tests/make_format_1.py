@@ -17,7 +17,7 @@ from conftest import COHORTS
 
 VIT = {"patch_size": 16, "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
 TINY = {
-    "tavit": {"depth": 1, "width": 8, "heads": 2, "encoder::channels": [2, 2, 2], "network_def::mlp_width": 8},
+    "tavit": {"depth": 1, "width": 8, "heads": 2},
     "nodule_rating": {"overlays": ["paper"], "vit": VIT, "members": 1},
     "hcc_grading": {"encoder::channels": 2, "encoder::width": 8},
     "cxr_report": {

@@ -100,7 +100,7 @@ HANDLERS = [
         "_target_": "EarlyStopHandler",
         "patience": 3,
         "min_delta": 0.5,
-        "score_function": "$lambda engine: min(engine.state.epoch, 2) - engine.state.metrics['validation_log_loss'] / 100",
+        "score_function": "$lambda it: min(it.state.epoch, 2) - it.state.metrics['validation_log_loss'] / 100",
     },
 ]
 

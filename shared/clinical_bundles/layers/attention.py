@@ -64,8 +64,8 @@ class TimeAwareAttention(SelfAttention):
             "key" lowers the attention paid to old tokens; "pairwise" uses the time between two tokens.
         emphasis: makes the weighting module from the number of heads.
         focus: above 0, the keys' weights start as the queries', both multiplied by it. Each token then starts by
-            attending to similar tokens, and the TEM has something to flatten. On nearly even attention it has no effect,
-            and so no gradient.
+            attending to similar tokens, and the TEM has something to flatten. On nearly even attention it has no
+            effect, and so no gradient.
 
     Shape:
         - tokens, output: ``(batch, tokens, width)``.
