@@ -18,6 +18,7 @@ test: $(LABEL) programs
 	$(BIN)/mypy
 	$(BIN)/pytest
 
+# It also needs Python 3.13 where uv finds it: on the path, or from `uv python install 3.13`.
 test-slow: $(LABEL)
 	$(BIN)/pytest -m slow
 

@@ -28,10 +28,15 @@ _OLD_NAME = re.compile(
 def migrated(config: Mapping[str, Any]) -> dict[str, Any]:
     """A config of any released format as one of the present format."""
     config = _moved(dict(config))
-    # Format 1 could steer its beams towards common phrases, which gave patients' text away.
-    if isinstance(search := config.get("search"), dict) and "rescore" in search:
-        config["search"] = {name: value for name, value in search.items() if name not in ("rescore", "min_tokens")}
-        config = {name: value for name, value in config.items() if name not in ("consensus", "topics")}
+    # Format 1 could write findings first, and steer its beams towards common phrases, which gave patients' text away.
+    if "findings_first" in config:
+        config = {
+            name: value for name, value in config.items() if name not in ("findings_first", "consensus", "topics")
+        }
+        config["encode"].pop("findings_first", None)
+        config.get("loss", {}).pop("finding_weight", None)
+        if config["search"].pop("rescore", None):
+            config["search"].pop("min_tokens", None)
     # Its decoder packed its own weights.
     if isinstance(decoder := config.get("decoder"), dict) and "int8" in decoder:
         config["inferer"] = {

@@ -8,25 +8,3 @@ from .file_check import FileCheck
 from .sources import Source, phases_of, volume_of
 from .splits import Splits
 from .threads import each_read
-
-__all__ = [
-    "DESCRIPTION",
-    "SOURCE_PATIENT",
-    "Batch",
-    "Batches",
-    "Case",
-    "CaseDataset",
-    "CaseStore",
-    "Cohort",
-    "CropCache",
-    "FileCheck",
-    "RowFaults",
-    "ShuffledImages",
-    "Source",
-    "Splits",
-    "collate",
-    "describe",
-    "each_read",
-    "phases_of",
-    "volume_of",
-]

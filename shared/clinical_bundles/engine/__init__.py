@@ -11,25 +11,3 @@ from .recipe import Recipe
 from .run_folder import RunFolder
 from .training import train
 from .workflows import run_evaluation, run_inference, run_pretraining, run_training
-
-__all__ = [
-    "CheckedCohort",
-    "ClipGradients",
-    "DynamicWeightAverageHandler",
-    "MixedPrecision",
-    "PackedInferer",
-    "Predictor",
-    "PrepareBatch",
-    "Recipe",
-    "RunFolder",
-    "WarmupCosine",
-    "bundle_root",
-    "check_cohort",
-    "data_parallel",
-    "pick_device",
-    "run_evaluation",
-    "run_inference",
-    "run_pretraining",
-    "run_training",
-    "train",
-]

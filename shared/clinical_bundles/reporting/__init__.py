@@ -5,18 +5,3 @@ from .dicom_sr import write_sr
 from .evidence import CaseView, Evidence, Panel
 from .inputs import save_input_picture
 from .pages import headline, save_picture, write_model_card, write_page, write_report
-
-__all__ = [
-    "CaseView",
-    "Evidence",
-    "Panel",
-    "headline",
-    "roc_and_calibration",
-    "save_input_picture",
-    "save_picture",
-    "training_curves",
-    "write_model_card",
-    "write_page",
-    "write_report",
-    "write_sr",
-]

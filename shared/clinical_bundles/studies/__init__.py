@@ -3,5 +3,3 @@
 from .baselines import TableBaseline
 from .cohorts import run_studies
 from .study import run_study
-
-__all__ = ["TableBaseline", "run_studies", "run_study"]

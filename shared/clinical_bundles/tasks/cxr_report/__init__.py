@@ -11,23 +11,3 @@ from .scores import ReportScores
 from .simulation import simulate_radiographs
 from .tag_heads import PooledTagHead, ViewTagHead
 from .transforms import EncodeTexts, LoadViews, RandomPicture
-
-__all__ = [
-    "DenseNetEncoder",
-    "EncodeTexts",
-    "HistoryEncoder",
-    "ImageEncoder",
-    "LoadViews",
-    "PooledTagHead",
-    "RadiographStudies",
-    "RandomPicture",
-    "ReportAssets",
-    "ReportGenerator",
-    "ReportLoss",
-    "ReportScores",
-    "Reports",
-    "ViewTagHead",
-    "report_cases",
-    "report_picture",
-    "simulate_radiographs",
-]

@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...contracts import EndsEpoch
-from .text import REST
 
 
 def tag_loss(output: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> Tensor:
@@ -24,23 +22,19 @@ class ReportLoss(nn.Module, EndsEpoch):
 
     Args:
         tag_weight: of the tags' loss.
-        finding_weight: of the words up to the mark REST, where a report has its findings first.
 
     Shape:
         - output: ``tag_logits (batch, tags)`` and ``word_logits (valid tokens, vocabulary)``.
         - batch: ``tag_labels (batch, tags)``, and ``report`` and ``report_valid``, both ``(batch, length)``.
     """
 
-    def __init__(self, *, tag_weight: float = 1.0, finding_weight: float = 1.0) -> None:
+    def __init__(self, *, tag_weight: float = 1.0) -> None:
         super().__init__()
-        self.tag_weight, self.finding_weight = tag_weight, finding_weight
+        self.tag_weight = tag_weight
         self._parts: list[tuple[float, float]] = []
 
     def forward(self, output: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> Tensor:
-        tags, report, valid = tag_loss(output, batch), batch["report"], batch["report_valid"]
-        each = F.cross_entropy(output["word_logits"], next_words(batch), reduction="none")
-        weights = torch.where((report == REST).cumsum(1) == 0, self.finding_weight, 1.0)[valid]
-        words = (each * weights).sum() / weights.sum()
+        tags, words = tag_loss(output, batch), F.cross_entropy(output["word_logits"], next_words(batch))
         self._parts.append((tags.item(), words.item()))
         return self.tag_weight * tags + words
 

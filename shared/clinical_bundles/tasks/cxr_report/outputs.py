@@ -11,7 +11,7 @@ from ...contracts import Postprocessing
 from ...networks.decoder_state import END
 from .assets import ReportAssets
 from .drafts import best_draft
-from .text import REST, draft_text
+from .text import MARKS, draft_text
 
 DRAFT = "unreviewed draft"
 
@@ -39,7 +39,7 @@ class Reports(Postprocessing):
         return rows
 
     def _text(self, words: list[int]) -> str:
-        tokens = [self.assets["vocabulary"][word] for word in words if word > REST]
+        tokens = [self.assets["vocabulary"][word] for word in words if word >= MARKS]
         return draft_text(self.assets.tokenizers["decoder"].decode(tokens))
 
     def uncertainty(self, row: Mapping[str, Any]) -> float:

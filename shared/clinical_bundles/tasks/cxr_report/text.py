@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 
 from ...metrics import stated_findings
 
-# The second token of the decoder's vocabulary. It follows a report's findings, where those come first.
-REST = 1
+# The decoder's vocabulary starts with two marks, which stand for no text.
+MARKS = 2
 # What de-identification leaves in IU X-Ray and MIMIC-CXR.
 REMOVED = re.compile(r"\S*(x{4,}|_{3,})[^\s.]*", re.IGNORECASE)
 
@@ -94,7 +94,7 @@ def target_sentences(findings: str, words: Collection[str]) -> list[str]:
 
 def draft_text(decoded: str) -> str:
     """The decoder's text as a draft: it ends with a full stop, and has capitals if the decoder wrote none."""
-    text = re.sub(r"\s*\.+(?= |$)", ".", f"{' '.join(decoded.split())}.").lstrip(". ")
+    text = re.sub(r"(\s*\.)+(?= |$)", ".", f"{' '.join(decoded.split())}.").lstrip(". ")
     if text == text.lower():
         text = re.sub(r"(^|(?<=\. ))\w", lambda letter: letter[0].upper(), text)
     return with_blanks(text)

@@ -11,11 +11,10 @@ from torch.nn.utils.rnn import pad_sequence
 from ...data import Batch, Source
 from ...errors import InputError
 from ...io import read_radiograph
-from ...metrics import stated_findings
 from ...networks.decoder_state import END
 from ...transforms.crops import for_each
 from .assets import ReportAssets
-from .text import REST, common_history, tag_names, target_sentences
+from .text import common_history, tag_names, target_sentences
 
 
 class LoadViews:
@@ -71,17 +70,12 @@ class EncodeTexts:
 
     Args:
         assets: the run's tokenizers, vocabulary and tags.
-        findings_first: move the sentences that state a finding to the front, with the mark REST after them.
-            The decoder then decides on findings before the usual sentences can crowd them out.
         history_tokens: the most tokens of a history.
         report_tokens: the most tokens of a report.
     """
 
-    def __init__(
-        self, *, assets: ReportAssets, findings_first: bool = False, history_tokens: int = 128, report_tokens: int = 200
-    ) -> None:
+    def __init__(self, *, assets: ReportAssets, history_tokens: int = 128, report_tokens: int = 200) -> None:
         self.assets, self.history_tokens, self.report_tokens = assets, history_tokens, report_tokens
-        self.findings_first = findings_first
         self._words = set(assets["words"] or ())
         self._own = {token: at for at, token in enumerate(assets["vocabulary"])}
 
@@ -105,11 +99,11 @@ class EncodeTexts:
 
     def _report(self, findings: str) -> list[int]:
         """The start mark, then whole sentences while they fit and the vocabulary can spell them."""
-        parts: dict[bool, list[int]] = {True: [END], False: [REST] * self.findings_first}
+        tokens = [END]
         for sentence in target_sentences(findings, self._words):
             if self.assets.holds_rare_words():  # Such a vocabulary has no capitals or commas.
                 sentence = sentence.lower().replace(",", "")
             pieces = self.assets.tokenizers["decoder"].encode(sentence).ids
-            if sum(map(len, [*parts.values(), pieces])) <= self.report_tokens and set(pieces) <= self._own.keys():
-                parts[self.findings_first and bool(stated_findings(sentence))] += [self._own[piece] for piece in pieces]
-        return parts[True] + parts[False]
+            if len(tokens) + len(pieces) <= self.report_tokens and set(pieces) <= self._own.keys():
+                tokens += [self._own[piece] for piece in pieces]
+        return tokens

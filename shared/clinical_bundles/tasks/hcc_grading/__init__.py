@@ -9,23 +9,3 @@ from .outputs import Grades
 from .scores import GradeScores
 from .simulation import simulate_liver
 from .transforms import CropPhases, Symmetries
-
-__all__ = [
-    "MCF3DCNN",
-    "CropPhases",
-    "GradeLoss",
-    "GradeScores",
-    "Grader",
-    "Grades",
-    "LiverLesions",
-    "ResNet3D",
-    "SEDenseNet3D",
-    "SEResNet3D",
-    "Symmetries",
-    "confusion_matrix",
-    "embeddings",
-    "lesion_cases",
-    "lesion_picture",
-    "phase_weights",
-    "simulate_liver",
-]

@@ -9,18 +9,3 @@ from .outputs import Ratings
 from .scores import RatingScores
 from .simulation import simulate_nodules
 from .transforms import CropNodule
-
-__all__ = [
-    "ConvolutionalEncoder",
-    "CropNodule",
-    "MosaicViT",
-    "MultiTaskNetwork",
-    "Nodules",
-    "RatingLosses",
-    "RatingScores",
-    "Ratings",
-    "attention_over_slices",
-    "attribute_associations",
-    "nodule_picture",
-    "simulate_nodules",
-]

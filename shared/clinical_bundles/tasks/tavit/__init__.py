@@ -11,27 +11,3 @@ from .pretraining import MaskedAutoencoder
 from .scores import RiskScores
 from .simulation import simulate_growth
 from .transforms import CropRegions, LoadFeatures, LoadPictures, RandomCrop
-
-__all__ = [
-    "BinaryLoss",
-    "CropEncoder",
-    "CropRegions",
-    "DistancedLSTM",
-    "FeatureEncoder",
-    "HistoryAssets",
-    "LoadFeatures",
-    "LoadPictures",
-    "MaskedAutoencoder",
-    "PatchEncoder",
-    "PictureEncoder",
-    "RandomCrop",
-    "RebuildingLoss",
-    "Risk",
-    "RiskScores",
-    "ScanHistories",
-    "SingleScanNetwork",
-    "cases_over_time",
-    "history_picture",
-    "simulate_growth",
-    "temporal_emphasis",
-]

@@ -3,5 +3,3 @@
 from .detection import detect
 from .extraction import extract
 from .following import carried, follow
-
-__all__ = ["carried", "detect", "extract", "follow"]
