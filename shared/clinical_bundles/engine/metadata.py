@@ -12,7 +12,8 @@ def describe_tensors(model: Model, case: Case, store: CaseStore) -> dict[str, An
     """The recipe's ``network_data_format`` with the shapes that ``case`` has, and the recipe's channel names."""
     arguments = model.arguments(case, store)
     with torch.no_grad():
-        output = model.network.eval()(**arguments)
+        first, *others = arguments
+        output = model.network.eval()(arguments[first], **{name: arguments[name] for name in others})
     tensors = {"inputs": arguments, "outputs": output if isinstance(output, dict) else {"pred": output}}
     names, described = model.recipe.get("channel_names") or {}, dict[str, Any]()
     for side, entries in model.recipe.meta["network_data_format"].items():

@@ -70,7 +70,7 @@ def _picture(path: Path) -> np.ndarray:
             raise InputError("it holds several frames; wanted one picture")
         opened.seek(0)
         inverted = opened.format == "TIFF" and opened.getexif().get(TIFF_PHOTOMETRIC) == WHITE_IS_ZERO
-        if ";16" in str(opened.tile[0].args) and opened.mode in ("RGB", "RGBA"):
+        if ";16" in str(opened.tile[0][3]) and opened.mode in ("RGB", "RGBA"):
             return _stretched(_deep_colours(path))
         picture = ImageOps.exif_transpose(opened)
     # 16-bit files mostly hold 10 to 14 bits, and Pillow's conversion would turn them white.
