@@ -33,8 +33,9 @@ def test_a_run_gives_its_own_predictions_knows_its_patients_and_can_be_fine_tune
     run, manifest = stored / name, manifests[RUNS[name]]
     found = {row["patient_id"]: row for row in infer(run, manifest, tmp_path / "out", "evaluation")}
     tested = read(run / "eval" / "predictions.csv")
-    for row in tested:  # The steered search has become a plain beam search.
-        assert_same_values(found[row["patient_id"]], row, ("report", "shuffled_report") * (name == "cxr_report"))
+    # The steered search has become a plain beam search. Shuffled images depend on which cases are evaluated together.
+    for row in tested:
+        assert_same_values(found[row["patient_id"]], row, ["shuffled_report", *["report"] * (name == "cxr_report")])
     assert sum(row["seen_in_training"] == "0" for row in found.values()) == len(tested)
 
     tuned = train(run, manifest, tmp_path / "tuned", initial_weights=str(run), epochs=1, fold=1)
