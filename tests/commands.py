@@ -12,7 +12,8 @@ import monai.bundle
 from clinical_bundles import cli as command_line
 
 ROOT = Path(__file__).parents[1]
-IMAGE_COLUMNS = {"image", "frontal", "lateral", "pre_contrast", "early_arterial", "late_arterial", "portal", "delayed"}
+IMAGE_COLUMNS = {"image", "mask", "frontal", "lateral"}
+IMAGE_COLUMNS |= {"pre_contrast", "early_arterial", "late_arterial", "portal", "delayed"}
 
 
 def config(bundle, name="train"):

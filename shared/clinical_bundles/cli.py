@@ -147,6 +147,22 @@ def extract(
     )
 
 
+@SetParseFn(str)
+def train_outliner(manifest: str, destination: str, scans: str = "", steps: str = "2100", members: str = "5") -> None:
+    """Train nodule_rating's outliner on your own masks, into a copy of that bundle in DESTINATION.
+
+    Args:
+        manifest: one row a nodule, with id, patient_id, image and mask.
+        scans: a table of whole chest CTs with patient_id and image. They teach masses, the heart and the chest wall.
+        steps: for each member.
+        members: how many networks are averaged. Each leaves out one fold.
+    """
+    from .tasks.nodule_rating import outliner_command
+
+    counts = {name: max(_numbers(name, text), default=0) for name, text in (("steps", steps), ("members", members))}
+    outliner_command.train_outliner(Path(manifest), Path(destination), scans=Path(scans) if scans else None, **counts)
+
+
 def _flag(value: object) -> bool:
     if str(value).lower() not in ("true", "false"):
         raise InputError(f"{value!r} follows an option that is on or off; wanted nothing, true or false")
@@ -197,7 +213,19 @@ def main() -> None:
         fire.Fire(
             {
                 command.__name__.replace("_", "-"): command
-                for command in (init, prepare, detect, follow, extract, check, study, export, serve, install_label)
+                for command in (
+                    init,
+                    prepare,
+                    detect,
+                    follow,
+                    extract,
+                    check,
+                    study,
+                    train_outliner,
+                    export,
+                    serve,
+                    install_label,
+                )
             },
             name="clinical-bundles",
         )

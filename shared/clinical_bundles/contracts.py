@@ -13,6 +13,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from .data import Batch, Case, CaseStore
+from .io import Volume
 
 Prediction = dict[str, Any]
 Cells = dict[str, Any]
@@ -42,6 +43,16 @@ class ChoosesCaching(Protocol):
     """``cached`` is False for a transform that is as fast as the disk cache."""
 
     cached: bool
+
+
+@runtime_checkable
+class HasWeights(Protocol):
+    """A transform with fixed weights in the bundle's ``models / weights_file``. Each run and zip gets a copy."""
+
+    weights_file: str
+
+    def load_weights(self, path: Path) -> None:
+        """Called once, before the first case."""
 
 
 # `assets`
@@ -158,6 +169,18 @@ class Postprocessing(Protocol):
 class FromProbabilities(Protocol):
     def from_probabilities(self, probabilities: np.ndarray) -> list[Prediction]:
         """The main columns for a study's baseline, which gives ``(cases, classes)``."""
+
+
+@runtime_checkable
+class Measures(Protocol):
+    def measured(self, batch: Batch) -> list[Prediction]:
+        """For each case, the columns that come from the preprocessing and not from the network."""
+
+
+@runtime_checkable
+class Outlines(Protocol):
+    def mask(self, case: Case, arrays: Mapping[str, np.ndarray]) -> tuple[Volume, np.ndarray]:
+        """A case's scan and a mask of 0 and 1 in its shape, for the setting ``masks`` and for MONAI Label."""
 
 
 # `scores`: a `metrics.Scores`, which may also be a `metrics.PerCase`.

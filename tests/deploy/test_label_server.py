@@ -30,6 +30,8 @@ def studies(manifests, tmp_path_factory):
             {name: text.replace("images/", f"{bundle}/") for name, text in row.items()}
             for row in read(manifests[bundle])
         ]
+        if bundle == "nodule_rating":
+            rows = [row | {"mask": ""} for row in rows]
         if bundle == "hcc_grading":
             rows = [row | {"who": ""} if at < UNLABELLED else row for at, row in enumerate(rows)]
         write(folder / f"{bundle}.csv", rows)
@@ -66,7 +68,7 @@ def test_the_other_scans_are_found_and_the_numbers_are_the_predictors(client, ru
     file, values = client.infer(bundle, rows[-1][column], {})
     assert [values] == direct(runs, studies, bundle, rows)
     (point,) = json.loads(Path(file).read_text())["markups"][0]["controlPoints"]
-    assert point["position"] == [float(rows[-1].get(axis, 0)) for axis in "xyz"]
+    assert point["position"] == [values.get(f"center_{axis}", float(rows[-1].get(axis, 0))) for axis in "xyz"]
     assert ("unreviewed draft" if bundle == "cxr_report" else "research use only") in point["label"]
 
 

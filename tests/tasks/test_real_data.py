@@ -53,7 +53,9 @@ def test_a_nodule_is_rated_alike_from_its_series_and_its_crop(real_data, lesions
     crop = lesions[0] | {"id": "crop", "image": real_data / "lidc_nodules" / "image" / "LIDC-IDRI-0001_R_1.nii"}
     series, mass, cropped = clinical_bundles.load("nodule_rating").predict([*lesions, crop])
     assert series["malignancy_probability"] == pytest.approx(cropped["malignancy_probability"], abs=0.02)
-    assert mass["malignancy_probability"] > 0.5 and "larger than the view" in mass["note"]
+    assert mass["malignancy_probability"] > 0.5 and "a mass" in mass["note"]
+    assert [series["diameter_mm"], cropped["diameter_mm"]] == pytest.approx([23.35] * 2, rel=0.1)
+    assert mass["long_axis_mm"] == pytest.approx(55, rel=0.1)
 
 
 def test_the_fixed_report_gets_its_known_scores(real_data):

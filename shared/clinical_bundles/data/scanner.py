@@ -11,10 +11,10 @@ from ..transforms import grid_mm
 
 # Hounsfield units at (..., 3) offsets in mm from a nodule's centre.
 Tissue = Callable[[np.ndarray], np.ndarray]
-SIZE = (52, 52, 3)
+SIDE = 52
 
 
-def scan(tissue: Tissue, path: Path, random: np.random.Generator) -> dict[str, float]:
+def scan(tissue: Tissue, path: Path, random: np.random.Generator, *, slices: int = 3) -> dict[str, float]:
     """Write one scan of ``tissue``, and give the point that a reader would click.
 
     Spacing, pose, sharpness, noise and table position are drawn afresh, whatever the tissue.
@@ -22,7 +22,7 @@ def scan(tissue: Tissue, path: Path, random: np.random.Generator) -> dict[str, f
     pixel = random.uniform(0.65, 0.85)
     spacing, turn = (pixel, pixel, 1.25), random.normal(0, np.radians(4))
     rotation = np.array([[np.cos(turn), -np.sin(turn), 0], [np.sin(turn), np.cos(turn), 0], [0, 0, 1]])
-    values = tissue(grid_mm(SIZE, spacing) @ rotation + random.normal(0, [0.5, 0.5, 0.2]))
+    values = tissue(grid_mm((SIDE, SIDE, slices), spacing) @ rotation + random.normal(0, [0.5, 0.5, 0.2]))
     blur = random.uniform(0.3, 0.6) / pixel
     values = gaussian_filter(values, (0, blur, blur), mode="nearest")
     values += random.normal(0, random.uniform(10, 35), values.shape)

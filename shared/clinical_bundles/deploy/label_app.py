@@ -12,12 +12,13 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask
 from monailabel.interfaces.tasks.strategy import Strategy
 from monailabel.interfaces.tasks.train import TrainTask
 
+from ..contracts import Outlines
 from ..engine import Predictor, Recipe, train
 from ..engine.run_folder import output_folder
 from ..errors import InputError, short_errors, suggestion
 from ..io import write_table
 from .label_cases import ServedCases
-from .label_results import write_ball, write_markups
+from .label_results import write_ball, write_labels, write_markups
 
 ENDINGS = ("*.nii.gz", "*.nii", "*.nrrd", "*.mha", "*.dcm", "*.png", "*.jpg", "*.jpeg")
 
@@ -78,7 +79,7 @@ class Served(InferTask):
         cases = self.cases.cohort.read(rows, labelled=False)
         if len(cases) != 1:
             raise InputError(f"the rows describe {len(cases)} cases; wanted one a request")
-        (values,) = self.predictor.predict_cases(cases)
+        (values,) = self.predictor.predict_cases(cases, store=(store := self.predictor.store()))
         if values["error"]:
             raise InputError(values["error"])
         values |= {"carried": carried} if carried else {}
@@ -86,8 +87,12 @@ class Served(InferTask):
             source.center_lps_mm for source in cases[0].sources() if source.path == image and source.center_lps_mm
         ]
         point = next(iter(points), None) or cases[0].inputs.get("center")
+        if values.get("center_x") is not None:
+            point = tuple(values[f"center_{axis}"] for axis in "xyz")
         # OHIF asks for an uncompressed result, and shows only masks.
         if point and request.get("result", "mask" if request.get("result_compress") is False else "markups") == "mask":
+            if isinstance(outlines := self.predictor.recipe.postprocessing, Outlines):
+                return str(write_labels(*outlines.mask(cases[0], store[cases[0]]))), values
             return str(
                 write_ball(image, point, values.get("diameter_mm") or cases[0].inputs.get("size_mm") or 10)
             ), values

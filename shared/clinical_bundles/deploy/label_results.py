@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from ..io import open_phases, write_json
+from ..io import Volume, open_phases, write_json
 
 MARKUPS_SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
 
@@ -30,8 +30,6 @@ def write_markups(point_lps_mm: tuple[float, ...], values: Mapping[str, Any]) ->
 
 def write_ball(image: Path, point_lps_mm: tuple[float, ...], diameter_mm: float) -> Path:
     """A marker on the image's grid, for viewers that show only masks. It is a ball, not an outline."""
-    import SimpleITK
-
     volume = open_phases(image)[0]
     mask, plane = (
         np.zeros(volume.shape, np.uint8),
@@ -41,6 +39,13 @@ def write_ball(image: Path, point_lps_mm: tuple[float, ...], diameter_mm: float)
     depths = np.abs((volume.origins_lps_mm - point_lps_mm) @ normal) / np.linalg.norm(normal)
     for at in np.flatnonzero(depths <= diameter_mm / 2):
         mask[at] = np.linalg.norm(plane + volume.origins_lps_mm[at] - point_lps_mm, axis=-1) <= diameter_mm / 2
+    return write_labels(volume, mask)
+
+
+def write_labels(volume: Volume, mask: np.ndarray) -> Path:
+    """A mask in the scan's shape, as NRRD."""
+    import SimpleITK
+
     axes = np.array([*volume.steps_lps_mm[::-1], np.diff(volume.origins_lps_mm, axis=0).mean(0)]).T
     written = SimpleITK.GetImageFromArray(mask)
     written.SetSpacing(np.linalg.norm(axes, axis=0).tolist())

@@ -42,6 +42,7 @@ def export_zip(run: Path, path: Path) -> None:
     files = {
         file.relative_to(run).as_posix(): file.read_bytes() for pattern in KEPT for file in sorted(run.glob(pattern))
     }
+    files |= {f"models/{file.name}": file.read_bytes() for file in predictor.recipe.preprocessing_weights()}
     source = Path(__file__).parents[1]
     parts = (file for pattern in ("**/*.py", "reporting/templates/*") for file in sorted(source.glob(pattern)))
     code = {file.relative_to(source).as_posix(): file.read_bytes() for file in parts}

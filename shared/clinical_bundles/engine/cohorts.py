@@ -37,7 +37,8 @@ class CheckedCohort:
         if all(isinstance(step, ChoosesCaching) and not step.cached for step in steps):
             store = CaseStore(lambda case: recipe.preprocess(case.inputs))
         else:
-            store = CaseStore(CropCache(recipe.preprocess, steps, recipe.built_from("preprocessing")))
+            weights = [hashlib.sha256(path.read_bytes()).hexdigest() for path in recipe.preprocessing_weights()]
+            store = CaseStore(CropCache(recipe.preprocess, steps, [recipe.built_from("preprocessing"), weights]))
         if ranks.count() > 1:
             # Each rank fills the cache with its share. Faults are noted below, by all of them.
             for case in ranks.share(cases):

@@ -5,24 +5,24 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from .. import ranks
-from ..contracts import Prediction
+from ..contracts import Outlines, Prediction
 from ..data import Case, CaseStore
 from ..errors import InputError
-from ..io import Journal, file_name, filling, write_table
+from ..io import Journal, file_name, filling, write_mask, write_table
 from ..reporting import CaseView, save_picture, write_sr
 from .predictor import Predictor
 from .run_folder import output_folder
 
 
 def infer(predictor: Predictor, manifest: Path, output_dir: Path | None) -> list[str]:
-    """Write predictions.csv, and if asked a picture and a DICOM SR a case. Gives what went wrong with single cases."""
+    """Write predictions.csv, and if asked a mask, a picture and a DICOM SR a case. Gives the single cases' errors."""
     recipe = predictor.recipe
     cases = recipe.cohort.read(manifest, labelled=False, folder=recipe.paths.get("dataset_dir"))
     command = ["inference", manifest.resolve(), predictor.identity()]
     folder = ranks.by_writer(lambda: output_dir or output_folder(f"{recipe.meta['name']}-inference", command))
     with filling(folder, command) if ranks.is_writer() else nullcontext():
         ranks.gathered(None)
-        journal, store = Journal(folder), predictor.store() if recipe.get("pictures") else None
+        journal, store = Journal(folder), predictor.store() if recipe.get("pictures") or recipe.get("masks") else None
         rows = predictor.predict_cases(cases, store=store, journal=journal, together=True)
         errors = [row["error"] for row in rows if row["error"]]
         if ranks.is_writer():
@@ -30,7 +30,10 @@ def infer(predictor: Predictor, manifest: Path, output_dir: Path | None) -> list
             print(f"Predicted {len(rows) - len(errors)} of {len(rows)} cases: {folder / 'predictions.csv'}")
             print(f"The model was trained on: {predictor.trained_on}", flush=True)
         good = ranks.share([(case, row) for case, row in zip(cases, rows, strict=True) if not row["error"]])
-        if store is not None:
+        if store is not None and recipe.get("masks") and isinstance(outlines := recipe.postprocessing, Outlines):
+            for case, _ in good:
+                write_mask(folder / "masks" / f"{file_name(case.id)}.nii.gz", *outlines.mask(case, store[case]))
+        if store is not None and recipe.get("pictures"):
             _write_pictures(predictor, good, store, folder, journal)
         if recipe.get("dicom_sr"):
             errors += _write_reports(predictor, good, folder, journal)

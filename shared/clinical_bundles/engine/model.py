@@ -6,7 +6,7 @@ from typing import Any
 from ignite.engine import Events
 
 from .. import ranks
-from ..contracts import Prediction
+from ..contracts import Measures, Prediction
 from ..data import Batch, Case, CaseStore, collate
 from .recipe import Recipe
 
@@ -51,7 +51,16 @@ class Model:
 
     def predict(self, cases: Sequence[Case], store: CaseStore) -> list[Prediction]:
         rows: list[Prediction] = []
-        self.run(cases, store, lambda output, _: rows.extend(map(rounded, self.recipe.postprocessing(output))))
+        postprocessing = self.recipe.postprocessing
+
+        def take(output: Any, batch: Batch) -> None:
+            found = postprocessing(output)
+            if isinstance(postprocessing, Measures):
+                merged = (row | more for row, more in zip(found, postprocessing.measured(batch), strict=True))
+                found = [{name: row[name] for name in postprocessing.columns} for row in merged]
+            rows.extend(map(rounded, found))
+
+        self.run(cases, store, take)
         return rows
 
     def predict_together(self, cases: Sequence[Case], store: CaseStore) -> list[Prediction]:

@@ -31,6 +31,7 @@ class Predictor:
                 f"{recipe.root} is a pretraining, and predicts nothing; train with it as --initial_weights"
             )
         self.run.load_weights(recipe["network"])
+        recipe.preprocessing_weights()  # A damaged file is the run's fault, and not that of each case.
         self.model = Model(recipe)
         self.model.network.eval()
         self.trained_on: str = self.run.record()["trained_on"]

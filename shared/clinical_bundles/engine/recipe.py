@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from monai.bundle import ConfigParser
 
-from ..contracts import Assets, Postprocessing
+from ..contracts import Assets, HasWeights, Postprocessing
 from ..data import Cohort
 from ..data.cache import Arrays
 from ..errors import InputError, suggestion
 from ..locations import bundle_folder
 from ..metrics import Scores
 from ..migrations import migrated
-from ..transforms import preprocessed
+from ..transforms import preprocessed, steps_of
 from ..user_text import PATHS
 from .adapting import CHOOSING, adapted
 from .configs import META, built_from, renamed
@@ -35,7 +36,7 @@ INFERENCE = (
 )
 # For each saved config: its workflow, the function behind that, and the ids that the function reads.
 WORKFLOWS = {
-    "inference.json": ("inference", "run_inference", (*INFERENCE, "pictures", "picture", "dicom_sr")),
+    "inference.json": ("inference", "run_inference", (*INFERENCE, "pictures", "picture", "masks", "dicom_sr")),
     "evaluate.json": (
         "evaluation",
         "run_evaluation",
@@ -120,7 +121,19 @@ class Recipe:
         return self["scores"]
 
     def preprocess(self, inputs: Mapping[str, Any]) -> Arrays:
-        return preprocessed(inputs, self["preprocessing"])
+        return preprocessed(inputs, self._preprocessing)
+
+    def preprocessing_weights(self) -> list[Path]:
+        """The files that the preprocessing's steps read."""
+        steps = steps_of(self._preprocessing)
+        return [self.root / "models" / step.weights_file for step in steps if isinstance(step, HasWeights)]
+
+    @cached_property
+    def _preprocessing(self) -> Any:
+        for step in steps_of(self["preprocessing"]):
+            if isinstance(step, HasWeights):
+                step.load_weights(self.root / "models" / step.weights_file)
+        return self["preprocessing"]
 
     def settings(self) -> dict[str, Any]:
         """All that decides a run's result, apart from the cohort."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import ranks
 from ..data import Case
 from ..errors import InputError
-from ..io import write_table
+from ..io import atomic_write, write_table
 from .cohorts import CheckedCohort
 from .recipe import Recipe
 from .run_folder import RunFolder, output_folder
@@ -36,6 +36,10 @@ class Start:
         self.run.save_configs(recipe)
         if assets := recipe.assets:
             assets.save(self.run.weights.parent)
+        for path in recipe.preprocessing_weights():
+            with atomic_write(self.run.weights.with_name(path.name)) as file:
+                file.write(path.read_bytes())
+            self.run.copy_data_license(RunFolder(recipe.root))
         rows = [{"id": case.id, "patient_id": case.patient_id, "split": part} for part, case in placed]
         write_table(self.run.root / "splits.csv", rows)
         seen.add([case for part, case in placed if part in met], self.cohort.digests)

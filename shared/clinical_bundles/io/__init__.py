@@ -10,7 +10,7 @@ from .radiograph import radiograph_header, read_radiograph
 from .tables import Table, read_results, read_table, relative_to, write_table
 from .unfinished import FolderBusy, Journal, filling, resumed
 from .volume import Volume
-from .writers import write_nifti
+from .writers import write_mask, write_nifti
 
 __all__ = [
     "FolderBusy",
@@ -39,6 +39,7 @@ __all__ = [
     "resumed",
     "signature",
     "write_json",
+    "write_mask",
     "write_nifti",
     "write_table",
     "write_text",

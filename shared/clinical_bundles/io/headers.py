@@ -11,6 +11,7 @@ from typing import Any
 KEYWORDS = (
     *("PatientID", "PatientSex", "PatientBirthDate", "StudyInstanceUID", "StudyDate", "SeriesInstanceUID"),
     *("SeriesDescription", "ScanningSequence", "BodyPartExamined", "ViewPosition", "ImageType", "Modality"),
+    "SliceThickness",
 )
 # What de-identification writes in place of a value.
 PLACEHOLDER = re.compile(r"(anon[a-z]*|unknown|none|null|removed|x+|0*|\W*)", re.IGNORECASE)
@@ -42,6 +43,7 @@ class Header:
     echo_ms: float = 0.0
     body_part: str = ""
     view: str = ""
+    thickness_mm: float = 0.0
 
     @classmethod
     def of(cls, tags: Any, **known: Any) -> "Header":
@@ -64,6 +66,8 @@ class Header:
             "body_part": texts["BodyPartExamined"],
             "view": texts["ViewPosition"],
         }
+        with suppress(ValueError):
+            fields = {**fields, "thickness_mm": float(texts["SliceThickness"].replace(",", "."))}
         return cls(**{**fields, **known})
 
 

@@ -1,12 +1,15 @@
-"""Write the images of simulated cohorts."""
+"""Write masks, and the images of simulated cohorts."""
 
+import gzip
 from pathlib import Path
 
 import nibabel
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .atomic import atomic_write
 from .nifti import RAS_TO_LPS
+from .volume import Volume
 
 
 def write_nifti(path: Path, voxels: np.ndarray, *, spacing_mm: ArrayLike, center_lps_mm: ArrayLike) -> None:
@@ -16,3 +19,13 @@ def write_nifti(path: Path, voxels: np.ndarray, *, spacing_mm: ArrayLike, center
     affine[:3, 3] = np.asarray(center_lps_mm) - spacing * (np.array(voxels.shape[::-1]) - 1) / 2
     path.parent.mkdir(parents=True, exist_ok=True)
     nibabel.save(nibabel.Nifti1Image(voxels.T, RAS_TO_LPS @ affine), path)
+
+
+def write_mask(path: Path, volume: Volume, mask: np.ndarray) -> None:
+    """Save a mask in the scan's shape as .nii.gz, on the scan's grid. Uneven slices get their mean spacing."""
+    step = np.diff(volume.origins_lps_mm, axis=0).mean(0)
+    affine = np.r_[np.column_stack([*volume.steps_lps_mm[::-1], step, volume.origins_lps_mm[0]]), [[0, 0, 0, 1]]]
+    image = nibabel.Nifti1Image(mask.T, RAS_TO_LPS @ affine)
+    image.header.set_xyzt_units("mm")
+    with atomic_write(path, durable=False) as file:
+        file.write(gzip.compress(image.to_bytes(), 1, mtime=0))

@@ -15,6 +15,8 @@ from ..io import atomic_write, dicom_files
 from ..io.headers import day_of
 
 SCHEME = "99CLINBUNDLES"
+# UCUM codes by the last word of a column's name.
+UNITS = dict.fromkeys(("mm", "x", "y", "z"), "mm") | {"mm3": "mm3", "hu": "[hnsf'U]"}
 # The patient and study attributes that a report must have, if only empty.
 REQUIRED = (
     "PatientID",
@@ -94,7 +96,8 @@ def _report(
         stated | dict(zip(("x_lps_mm", "y_lps_mm", "z_lps_mm"), point or (), strict=False)) | dict(values)
     ).items():
         if isinstance(value, float):
-            unit = sr.CodedConcept("mm", "UCUM", "mm") if name.endswith("_mm") else no_unit
+            code = UNITS.get(name.rpartition("_")[2])
+            unit = sr.CodedConcept(code, "UCUM", code) if code else no_unit
             items.append(sr.NumContentItem(concept(name), value, unit, relationship_type=contains))
         elif value:
             items.append(sr.TextContentItem(concept(name), str(value), relationship_type=contains))

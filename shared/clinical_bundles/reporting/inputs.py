@@ -11,8 +11,9 @@ MOST_TILES = 8
 
 
 def save_input_picture(path: Path, title: str, image: np.ndarray) -> None:
-    """One tile for each of the last regions, slices, phases or views, with one grey scale."""
-    tiles = image[-MOST_TILES:]
+    """One tile for each of the middle slices, or of the last regions, phases or views, with one grey scale."""
+    first = max(len(image) - MOST_TILES, 0) // (2 if image.ndim == 3 else 1)
+    tiles = image[first : first + MOST_TILES]
     with drawing():
         figure = new_figure(max(4, 1.9 * len(tiles)), 2.5)
         figure.suptitle(title[:60])
@@ -22,6 +23,6 @@ def save_input_picture(path: Path, title: str, image: np.ndarray) -> None:
             else:
                 low, high = np.quantile(tiles, [0.005, 0.995])
                 axes.imshow(tile[len(tile) // 2] if tile.ndim == 3 else tile, cmap="gray", vmin=low, vmax=high)
-            axes.set_title(f"{len(image) - len(tiles) + at + 1} of {len(image)}", fontsize=8)
+            axes.set_title(f"{first + at + 1} of {len(image)}", fontsize=8)
             axes.set_axis_off()
         save_figure(path, figure)

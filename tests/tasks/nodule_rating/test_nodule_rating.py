@@ -10,7 +10,7 @@ from clinical_bundles.tasks.nodule_rating.encoders import mosaic
 from clinical_bundles.tasks.nodule_rating.ratings import RATINGS
 from clinical_bundles.transforms import RandomView
 from commands import SMALL, absolute_rows, infer, train, write
-from scans import affine_of, voxels_of, write_chest, write_series, write_volume
+from scans import affine_of, voxels_of, write_series, write_volume
 
 
 @pytest.fixture(scope="module")
@@ -65,20 +65,6 @@ def test_a_task_without_labels_gets_no_values(manifests, tmp_path):
     )
     found = infer(run, tmp_path / "m.csv", tmp_path / "out")
     assert all(row["texture"] == "" and 1 <= float(row["margin"]) <= 5 for row in found)
-
-
-def test_the_shipped_weights_rate_a_larger_ball_as_larger_and_more_suspicious(shipped, tmp_path):
-    assert shipped.run.weights.stat().st_size < 10**7
-    small, large = (rate(shipped, write_chest(tmp_path / f"{size}.nii", size)) for size in (5, 18))
-    assert (small["diameter_mm"], large["diameter_mm"]) == pytest.approx((5, 18), rel=0.25)
-    assert small["malignancy_probability"] < 0.5 < large["malignancy_probability"]
-    assert "LIDC" in large["trained_on"] and large["note"] == ""
-
-
-def test_a_mass_larger_than_the_view_is_zoomed_out_or_refused(shipped, tmp_path):
-    mass = rate(shipped, write_chest(tmp_path / "mass.nii", 45))
-    assert mass["diameter_mm"] == pytest.approx(45, rel=0.3) and "1/2 scale" in mass["note"]
-    assert "almost no lung" in rate(shipped, write_chest(tmp_path / "liver.nii", 130))["error"]
 
 
 def test_what_is_not_ct_is_refused(shipped, tmp_path):

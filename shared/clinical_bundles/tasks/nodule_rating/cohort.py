@@ -1,4 +1,4 @@
-"""The nodule_rating manifest: a point in a CT, with the ratings of LIDC-IDRI."""
+"""The nodule_rating manifest: a point in a CT or a mask, with the ratings of LIDC-IDRI."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,16 +15,18 @@ class Nodules(Cohort):
 
     Args:
         tasks: the ratings to be learned. All known ratings are read, for figures and baselines.
+        masks: read the column ``mask``, for ``OutlineNodule``. A row with a mask needs no point.
     """
 
     required = ("image",)
-    alternatives = (POINT,)
     optional = tuple(RATINGS)
     numeric = ("x", "y", "z", *RATINGS)
     classes = ("benign", "malignant")
 
-    def __init__(self, *, tasks: Sequence[str]) -> None:
-        self.label_columns = tuple(ratings_of(tasks))
+    def __init__(self, *, tasks: Sequence[str], masks: bool = False) -> None:
+        self.label_columns, self.masks = tuple(ratings_of(tasks)), masks
+        self.alternatives = ((*POINT, ("mask",)) if masks else POINT,)
+        self.file_columns = ("image", "mask", "markups") if masks else ("image", "markups")
 
     def case(self, name: str, rows: list[Row], *, labelled: bool) -> Case:
         row, labels = rows[0], {}
@@ -32,7 +34,17 @@ class Nodules(Cohort):
             if task in row.cells or task in self.label_columns:
                 value = row.decimal(task, rating.lowest, rating.highest, optional=True)
                 labels[task] = math.nan if value is None else value
-        return Case(name, rows, {"nodule": next(iter(Source.at_points(row)), None)}, labels)
+        mask = row.path("mask", optional=True) if self.masks else None
+        if mask and not any(map(row.text, ("x", "y", "z", "markups"))):
+            image = row.path("image")
+            nodule = Source(image, None, row.text("series_uid") or None, row.number) if image else None
+        else:
+            nodule = next(iter(Source.at_points(row)), None)
+        inputs: dict[str, Any] = {"nodule": nodule}
+        if self.masks:
+            # A reader who rated a place has said that it is a nodule.
+            inputs |= {"mask": Source(mask, row=row.number) if mask else None, "may_refuse": not labelled}
+        return Case(name, rows, inputs, labels)
 
     def stratum(self, case: Case) -> str:
         value, rating = case.labels.get("malignancy", math.nan), RATINGS["malignancy"]

@@ -130,3 +130,29 @@ class MosaicViT(nn.Module, LoadsPretrained):
         for layer in self._run(image, output_attentions=True).attentions:
             rollout = (layer.mean(1) + identity) / 2 @ rollout
         return rollout[:, 0, 1:, None, None].expand_as(image)
+
+
+class PlanesEncoder(ConvolutionalEncoder):
+    """The same ResNet on an axial and on an upright plane through the middle of a cube, each six voxels thick.
+
+    Turning the cube about z, as augmentation and the flips do, shows it the other upright planes.
+
+    Args:
+        windows_hu: the windows that the planes are shown through, each as lowest and highest value.
+        pretrained: a ResNet-18's name on the model hub, or its folder; None for random weights.
+
+    Shape:
+        - input: ``(batch, side, side, side)`` in Hounsfield units along z, y, x.
+        - output: ``(batch, 192)``.
+    """
+
+    def __init__(self, *, windows_hu: Sequence[Sequence[float]], pretrained: str | None) -> None:
+        super().__init__(slices=3, windows_hu=windows_hu, pretrained=pretrained)
+        self.width *= 2
+
+    def forward(self, image: Tensor) -> Tensor:
+        if image.shape[1] != image.shape[2]:
+            raise InputError(f"the crop has {image.shape[1]} slices; wanted as many as the view has pixels")
+        middle = slice(image.shape[1] // 2 - 3, image.shape[1] // 2 + 3)
+        planes = torch.stack([image[:, middle], image[:, :, middle].transpose(1, 2)], 1).flatten(0, 1)
+        return super().forward(planes.unflatten(1, (3, 2)).mean(2)).reshape(-1, self.width)

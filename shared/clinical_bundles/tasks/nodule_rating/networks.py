@@ -26,16 +26,32 @@ def _head(inputs: int, outputs: int, dropout: float) -> nn.Module:
     return nn.Sequential(nn.Dropout(dropout), nn.Linear(inputs, 32), nn.GELU(), nn.Linear(32, outputs))
 
 
+def _summary(image: Tensor, mask: Tensor, zoom: Tensor) -> Tensor:
+    """About the voxels in the mask: size, solid size, mean and spread of density, and the calcified share (twice)."""
+    hu, inside = image.flatten(1).float().clamp(-1000, 1000) / 500, mask.flatten(1).float()
+    core = inside**2 / (inside**2).sum(1, keepdim=True).clamp(min=1e-3)
+    mean = (core * hu).sum(1)
+    spread = ((core * (hu - mean[:, None]) ** 2).sum(1) + 1e-4).sqrt()
+    calcified = (core * (10 * (hu - 0.45)).sigmoid()).sum(1)
+    voxels = (inside.sum(1), (inside * (5 * (hu + 0.7)).sigmoid()).sum(1))
+    sizes = [(((count + 5) * zoom**3).log() - 6) / 1.5 for count in voxels]
+    return torch.stack([*sizes, 2 * mean + 1, 4 * spread - 2, 4 * calcified, (calcified + 0.01).log() / 2 + 2], 1)
+
+
 class _Member(nn.Module):
-    def __init__(self, encoder: Any, tasks: Sequence[str], outputs: int, two_stage: bool) -> None:
+    def __init__(self, encoder: Any, tasks: Sequence[str], outputs: int, two_stage: bool, masked: bool) -> None:
         super().__init__()
         self.encoder, self.tasks = encoder, tasks
+        self.summary = nn.Sequential(nn.Linear(6, 64), nn.GELU(), nn.Linear(64, 32)) if masked else None
+        width = encoder.width + 32 * masked
         direct = [task for task in tasks if not (two_stage and task == "malignancy")]
-        self.heads = nn.ModuleDict({task: _head(encoder.width, outputs, 0.1) for task in direct})
+        self.heads = nn.ModuleDict({task: _head(width, outputs, 0.1) for task in direct})
         self.second_stage = _head(len(direct) * outputs, outputs, 0.0) if two_stage else None
 
-    def forward(self, image: Tensor) -> Tensor:
+    def forward(self, image: Tensor, summary: Tensor | None) -> Tensor:
         features = self.encoder(image)
+        if self.summary is not None:
+            features = torch.cat([features, self.summary(summary)], 1)
         found = {task: head(features) for task, head in self.heads.items()}
         if self.second_stage is not None:
             found["malignancy"] = self.second_stage(torch.cat(list(found.values()), 1).detach())
@@ -53,11 +69,13 @@ class MultiTaskNetwork(nn.Module, BeginsTraining, Calibrates, GivesFeatures, Tak
         members: trained side by side on the same batches, each from its own start and with its own loss.
         flips: average over the eight symmetries when not training.
         two_stage: predict malignancy from the predicted attributes alone, which it does not train.
+        masked: the heads also get the size and density of the voxels in ``mask``.
         calibration: slope and offset from the malignancy score to the logit. Validation cases adjust them.
 
     Shape:
         - image: ``(batch, slices, rows, columns)`` in Hounsfield units; the middle ``view`` pixels are used.
         - zoom: ``(batch,)``, how much wider than usual each crop is.
+        - mask: the nodule from 0 to 1 in the image's shape, if ``masked``.
         - output ``raw``: ``(members, batch, tasks, 1 or classes)``, what the loss sees. When not training, also
           ``ratings (batch, tasks)``, NaN for a task that had no labels, and ``malignancy_logit (batch,)``.
     """
@@ -76,25 +94,30 @@ class MultiTaskNetwork(nn.Module, BeginsTraining, Calibrates, GivesFeatures, Tak
         members: int = 1,
         flips: bool = True,
         two_stage: bool = False,
+        masked: bool = False,
         calibration: Sequence[float] = (1.0, 0.0),
     ) -> None:
         super().__init__()
         self.ratings, self.outputs = ratings_of(tasks), outputs_of(objective)
         if members < 1 or (two_stage and (len(tasks) < 2 or "malignancy" not in tasks)):
             raise InputError("wanted at least one member, and for two_stage malignancy and another task")
-        self.view, self.symmetries = view, range(SYMMETRIES if flips else 1)
+        self.view, self.masked, self.symmetries = view, masked, range(SYMMETRIES if flips else 1)
         self.members = nn.ModuleList(
-            _Member(encoder(), list(self.ratings), self.outputs, two_stage) for _ in range(members)
+            _Member(encoder(), list(self.ratings), self.outputs, two_stage, masked) for _ in range(members)
         )
         self.register_buffer("calibration", torch.tensor(calibration, dtype=torch.float32))
         self.register_buffer("class_values", torch.zeros(len(self.ratings), self.outputs))
         self.register_buffer("learned", torch.zeros(len(self.ratings), dtype=torch.bool))
 
-    def forward(self, image: Tensor, zoom: Tensor | None = None) -> dict[str, Tensor]:
+    def forward(self, image: Tensor, zoom: Tensor | None = None, mask: Tensor | None = None) -> dict[str, Tensor]:
         views = [center_view(image, self.view)] if self.training else self._views(image)
-        raw = torch.stack([member(torch.cat(views)) for member in self.members])
+        zoom, summary = image.new_ones(image.shape[0]) if zoom is None else zoom, None
+        if self.masked:
+            if mask is None:
+                raise InputError("a masked network needs mask among its inputs")
+            summary = _summary(image, mask, zoom).repeat(len(views), 1)
+        raw = torch.stack([member(torch.cat(views), summary) for member in self.members])
         raw = raw.unflatten(1, (len(views), -1)).mean(1)
-        zoom = image.new_ones(image.shape[0]) if zoom is None else zoom
         if self.outputs == 1:
             lengths = raw.new_tensor([rating.logarithmic for rating in self.ratings.values()])
             raw = raw + (2 * zoom.log()[:, None] * lengths)[..., None]
@@ -119,7 +142,7 @@ class MultiTaskNetwork(nn.Module, BeginsTraining, Calibrates, GivesFeatures, Tak
         return total / total.sum((1, 2, 3), keepdim=True)
 
     def features(self, image: Tensor, zoom: Tensor) -> Tensor:
-        """What the heads see, averaged over the flips, for all members side by side; then the zoom's logarithm."""
+        """The encoders' features, averaged over the flips, for all members side by side; then the zoom's logarithm."""
         views = self._views(image)
         found = torch.cat([member.encoder(torch.cat(views)) for member in self.members], 1)  # type: ignore[operator]
         return torch.cat([found.unflatten(0, (len(views), -1)).mean(0), zoom.log()[:, None]], 1)

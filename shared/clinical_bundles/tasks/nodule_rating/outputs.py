@@ -7,7 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...contracts import FromProbabilities, Postprocessing
+from ...contracts import FromProbabilities, Measures, Outlines, Postprocessing, Prediction
+from ...data import Batch, Case, volume_of
+from ...io import Volume
+from .outline import MEASUREMENTS, Outline
 from .ratings import outputs_of, ratings_of
 
 
@@ -22,7 +25,8 @@ class Ratings(Postprocessing, FromProbabilities):
     def __init__(self, *, tasks: Sequence[str], objective: str = "regression") -> None:
         self.tasks, self.classified = list(ratings_of(tasks)), outputs_of(objective) > 1
         probability = ["malignancy_probability"] * ("malignancy" in tasks)
-        self.columns = (*probability, *self.tasks, *[f"{task}_class" for task in self.tasks if self.classified], "note")
+        self.rated = (*probability, *self.tasks, *[f"{task}_class" for task in self.tasks if self.classified])
+        self.columns = (*self.rated, "note")
 
     def __call__(self, output: Mapping[str, Tensor]) -> list[dict[str, Any]]:
         parts = [output["ratings"].double()]
@@ -34,7 +38,7 @@ class Ratings(Postprocessing, FromProbabilities):
             f"a mass larger than the view, rated at 1/{zoom:g} scale" * (zoom > 1) for zoom in output["zoom"].tolist()
         ]
         return [
-            dict(zip(self.columns, [*values, note], strict=True))
+            dict(zip((*self.rated, "note"), [*values, note], strict=True))
             for values, note in zip(torch.cat(parts, 1).tolist(), notes, strict=True)
         ]
 
@@ -43,3 +47,26 @@ class Ratings(Postprocessing, FromProbabilities):
 
     def from_probabilities(self, probabilities: np.ndarray) -> list[dict[str, Any]]:
         return [{"malignancy_probability": each} for each in probabilities[:, 1].tolist()]
+
+
+class OutlinedRatings(Ratings, Measures, Outlines):
+    """The same, with what ``OutlineNodule`` measured. ``diameter_mm`` is the outline's, and not a head's guess.
+
+    Args:
+        tasks: the network's tasks.
+        objective: "regression", "two_class" or "three_class", as the network's.
+    """
+
+    def __init__(self, *, tasks: Sequence[str], objective: str = "regression") -> None:
+        super().__init__(tasks=tasks, objective=objective)
+        self.columns = (*dict.fromkeys([*self.rated, *MEASUREMENTS]), "note")
+
+    def measured(self, batch: Batch) -> list[Prediction]:
+        return [
+            dict(zip(MEASUREMENTS, values, strict=True)) | {"note": note}
+            for values, note in zip(batch["measurements"].tolist(), batch["note"], strict=True)
+        ]
+
+    def mask(self, case: Case, arrays: Mapping[str, np.ndarray]) -> tuple[Volume, np.ndarray]:
+        volume = volume_of(case.inputs["nodule"])
+        return volume, Outline.unpacked(arrays["outline"]).in_voxels(volume)

@@ -7,16 +7,20 @@ import numpy as np
 from ...data import DESCRIPTION
 from ...data.phantom import Phantom
 from ...data.scanner import scan
-from ...io import resumed, write_table
+from ...io import resumed, write_nifti, write_table
+from ...transforms import grid_mm
 
 
-def simulate_nodules(folder: Path, *, patients: int = 300, seed: int = 0) -> None:
+def simulate_nodules(folder: Path, *, patients: int = 300, seed: int = 0, slices: int = 22) -> None:
     """One drawn nodule a patient. Size and spiculation raise its malignancy, and calcification lowers it.
+
+    Its mask is a ball of its diameter. clicks.csv has five of the nodules without masks or labels.
 
     Args:
         folder: where manifest.csv and the images are written.
         patients: how many to simulate.
         seed: of the random numbers.
+        slices: of each scan, 1.25 mm apart.
     """
     random, rows = np.random.default_rng(seed), list[dict[str, object]]()
     for number in resumed(folder, "Simulating", range(patients), rows, random=random):
@@ -40,9 +44,16 @@ def simulate_nodules(folder: Path, *, patients: int = 300, seed: int = 0) -> Non
         }
         name = f"sim{seed}-{number:04}"
         place = {"id": f"{name}-1", "patient_id": name, "image": f"images/{name}.nii"}
+        point = scan(nodule, folder / place["image"], random, slices=slices)
+        ball = np.linalg.norm(grid_mm([18] * 3, [diameter / 16] * 3), axis=-1) < diameter / 2
+        mask = f"masks/{name}.nii"
+        write_nifti(
+            folder / mask, ball.astype(np.uint8), spacing_mm=[diameter / 16] * 3, center_lps_mm=[*point.values()]
+        )
         rows.append(
             place
-            | scan(nodule, folder / place["image"], random)
+            | point
+            | {"mask": mask}
             | ratings
             | {
                 "calcification": 3 if calcified else 6,
@@ -50,4 +61,5 @@ def simulate_nodules(folder: Path, *, patients: int = 300, seed: int = 0) -> Non
                 DESCRIPTION: "simulated nodules",
             }
         )
+    write_table(folder / "clicks.csv", [{name: row[name] for name in ("id", "image", *"xyz")} for row in rows[:5]])
     write_table(folder / "manifest.csv", rows)

@@ -1,51 +1,138 @@
-"""A nodule's crop."""
+"""From a click or a mask to a measured nodule, and the rater's crop around it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
+from ...contracts import HasWeights
 from ...data import Source, volume_of
 from ...errors import InputError
-from ...transforms import CropCT
+from ...io import Volume
+from ...io.volume import AIR_HU
+from ...transforms import CropCT, grid_mm
 from ...transforms.crops import for_each
+from .acquisition import THICKEST_MM
+from .masks import outline_of_mask
+from .outline import MEASUREMENTS, Outline
+from .outliner import load_members
+from .search import NoduleSearch
 
-FILLED_SHARE = 0.9
+# LIDC-IDRI's readers drew just outside the nodule, and the outliner does as they did. Drawn spheres of 4 to 95 mm
+# and LUNA16's diameters both come out about this much too wide.
+GENEROUS_MM = 0.8
+LARGEST_TRAINED_MM = 33.0
+LUNG_HU = -850.0
 
 
-class CropNodule(CropCT):
-    """A nodule as ``image (z, y, x)`` and its ``zoom``.
-
-    A mass that fills the network's ``view`` shows no edge and no lung. Its crop is then made two or three
-    times as wide, and ``zoom`` says which. A point that still shows no lung is refused.
+class OutlineNodule(HasWeights):
+    """Outline and measure the nodule under a click, and crop around its centre. A click on anything else is refused.
 
     Args:
         size: the crop's voxels along x, y and z.
-        spacing_mm: the voxels' spacing along x, y and z.
-        view: the side, in pixels, of the middle square that is used.
+        spacing_mm: their spacing. A nodule that is too large for the view gets wider voxels, as ``zoom`` says.
+        view: the side of the part of the crop that the network sees.
+        threshold: the least probability of a nodule at which a click is accepted.
+
+    Shape:
+        - ``image`` in Hounsfield units and ``mask`` from 0 to 1: ``(z, y, x)``. ``zoom`` and ``note``: scalars.
+        - ``measurements``: as ``MEASUREMENTS`` names them. ``outline``: as ``Outline.packed`` gives it.
     """
 
-    def __init__(self, *, size: Sequence[int], spacing_mm: Sequence[float], view: int) -> None:
-        super().__init__(size=size, spacing_mm=spacing_mm)
-        if size[0] != size[1] or not 8 <= view <= size[0] or (size[0] - view) % 2:
+    weights_file = "outliner.pt"
+
+    def __init__(self, *, size: Sequence[int], spacing_mm: Sequence[float], view: int, threshold: float = 0.5) -> None:
+        if len(size) != 3 or size[0] != size[1] or not 8 <= view <= size[0] or (size[0] - view) % 2:
             raise InputError(f"view is {view} and the crop {size}; wanted a square crop, larger by an even number")
-        self.view = view
+        if len(spacing_mm) != 3 or min(*spacing_mm, size[2]) <= 0:
+            raise InputError(f"the crop's size is {size} and spacing {spacing_mm}; wanted 3 positive numbers each")
+        if not 0 < threshold < 1:
+            raise InputError(f"the threshold of a nodule is {threshold}; wanted a probability between 0 and 1")
+        self.offsets_mm, self.view_mm = grid_mm(size, spacing_mm), view * spacing_mm[0]
+        self.search = NoduleSearch([], threshold=threshold)
+        self._ct_check = CropCT(size=(32, 32, 3), spacing_mm=(1.4, 1.4, 1))
+
+    def load_weights(self, path: Path) -> None:
+        self.search.members = load_members(path)
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
-        return for_each([inputs["nodule"]], self._rated)[0]
+        def read(source: Source) -> dict[str, np.ndarray]:
+            volume = remembering(volume_of(source))
+            return self.arrays(source, volume, mask=inputs.get("mask"), may_refuse=inputs.get("may_refuse", False))
 
-    def _rated(self, source: Source) -> dict[str, np.ndarray]:
-        crop = self.crop(source)
-        margin = (crop.shape[-1] - self.view) // 2
-        seen = np.s_[len(crop) // 2, margin : margin + self.view, margin : margin + self.view]
-        # A view of 25 mm or more is filled only by a mass; a narrower one is filled by ordinary nodules.
-        width_mm = np.ptp(self.offsets_mm[seen][..., 0])
-        for zoom in (1, 2, 3):
-            if zoom > 1:
-                crop = self.sample(volume_of(source), np.asarray(source.center_lps_mm), zoom=zoom)
-            if width_mm < 25 or (crop[seen] > -300).mean() < FILLED_SHARE:
-                return {"image": crop, "zoom": np.array(zoom, np.float32)}
-        raise InputError(
-            f"{source.path} shows almost no lung in the {3 * width_mm:.0f} mm around the point; "
-            "wanted a point on a lung nodule, or on a mass smaller than that"
+        return for_each([inputs["nodule"]], read)[0]
+
+    def arrays(self, source: Source, volume: Volume, *, mask: Source | None, may_refuse: bool) -> dict[str, np.ndarray]:
+        """The same for an opened scan. Unless it ``may_refuse``, a click without a nodule is rated where it is."""
+        given = outline_of_mask(mask, source.center_lps_mm) if mask else None
+        click = given.center_lps_mm if given else np.asarray(source.center_lps_mm)
+        self._ct_check.crop(replace(source, center_lps_mm=tuple(click)), volume)
+        if (thickness := _thickness_mm(volume)) > THICKEST_MM + 0.05:
+            raise InputError(f"{source.path} has slices of {thickness:.3g} mm; wanted {THICKEST_MM:g} mm or thinner")
+        outline, measured, notes = (
+            (given, given, ["measured on the given mask"]) if given else self._outlined(volume, click, may_refuse)
         )
+        if measured and measured.diameter_mm > LARGEST_TRAINED_MM:
+            notes.append("a mass, larger than any nodule that the ratings were learned from")
+        zoom = max(1.0, outline.extent_mm / (0.9 * self.view_mm))
+        points, shape = self.offsets_mm.reshape(-1, 3) * zoom + outline.center_lps_mm, self.offsets_mm.shape[:3]
+        image = np.where(volume.contains(points), volume.sample(points, floor=AIR_HU), np.float32(LUNG_HU))
+        if not np.isfinite(image).all():
+            raise InputError("its scan has voxels that are not numbers (NaN) around the point")
+        return {
+            "image": image.reshape(shape),
+            "mask": gaussian_filter(outline.contains(points).reshape(shape).astype(np.float32), 0.7),
+            "zoom": np.array(zoom, np.float32),
+            "measurements": np.array(measured.measurements(volume)) if measured else np.full(len(MEASUREMENTS), np.nan),
+            "outline": outline.packed(),
+            "note": np.array("; ".join(notes)),
+        }
+
+    def _outlined(
+        self, volume: Volume, click: np.ndarray, may_refuse: bool
+    ) -> tuple[Outline, Outline | None, list[str]]:
+        """The outline that is rated, the one that is measured, and notes."""
+        if not self.search.members:
+            raise InputError(f"the outliner has no weights; call load_weights with models/{self.weights_file}")
+        found = self.search(volume, click)
+        if found.refusal and may_refuse:
+            raise InputError(f"no nodule was outlined at the point: {found.refusal}. To rate it anyway, give a mask")
+        notes = [f"inference would refuse this point: {found.refusal}"] if found.refusal else []
+        if found.outline is None:
+            return Outline.ball(click, 5.0), None, notes
+        if found.cut_by_scan:
+            notes.append("it reaches the edge of the scan, so its sizes may be too small")
+        diameter_mm = max(found.outline.diameter_mm - GENEROUS_MM, found.outline.diameter_mm / 2)
+        return found.outline, found.outline.with_volume(np.pi / 6 * diameter_mm**3), notes
+
+
+def remembering(volume: Volume) -> Volume:
+    """The scan, with each slice decoded once. A file that is unpacked from its top is read 25 mm ahead."""
+    ahead = int(25 / np.linalg.norm(volume.origins_lps_mm[1] - volume.origins_lps_mm[0])) * volume.sequential
+    block: list[Any] = [0, 0, None]
+
+    def read_slices(start: int, stop: int) -> np.ndarray:
+        low, high, values = block
+        if values is None or stop < low or start > high:
+            low, high = max(start - ahead, 0), min(stop + ahead, volume.shape[0])
+            values = volume.read_slices(low, high)
+        if start < low:
+            low, values = start, np.concatenate([volume.read_slices(start, low), values])
+        if stop > high:
+            high, values = stop, np.concatenate([values, volume.read_slices(high, stop)])
+        block[:] = low, high, values
+        return values[start - low : stop - low]
+
+    return replace(volume, read_slices=read_slices)
+
+
+def _thickness_mm(volume: Volume) -> float:
+    """The longest side of a voxel, or DICOM's SliceThickness if slices overlap."""
+    normal = np.cross(*volume.steps_lps_mm)
+    gap = np.median(np.abs(np.diff(volume.origins_lps_mm @ normal))) / np.linalg.norm(normal)
+    return float(
+        max(gap, *np.linalg.norm(volume.steps_lps_mm, axis=1), volume.header.thickness_mm if volume.header else 0)
+    )

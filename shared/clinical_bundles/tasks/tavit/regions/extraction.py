@@ -82,5 +82,6 @@ def _of_rating(predictor: Predictor) -> Extractor:
 
     crop, *others = steps_of(recipe["preprocessing"])
     sampling = crop.offsets_mm.tobytes() + (digest(recipe.built_from("preprocessing")).encode() if others else b"")
-    content = hashlib.sha256(sampling + predictor.run.weights.read_bytes())
+    files = [predictor.run.weights, *recipe.preprocessing_weights()]
+    content = hashlib.sha256(sampling + b"".join(file.read_bytes() for file in files))
     return f"{recipe.meta['name']} {content.hexdigest()[:12]}", features

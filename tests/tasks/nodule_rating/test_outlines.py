@@ -1,0 +1,170 @@
+"""From a click to an outlined, measured nodule or a refusal, with the shipped weights on drawn scans."""
+
+import shutil
+
+import nibabel
+import numpy as np
+import pytest
+import torch
+
+import clinical_bundles
+from clinical_bundles.io import open_volume, write_nifti
+from clinical_bundles.tasks.nodule_rating.acquisition import thick_slices
+from clinical_bundles.transforms import grid_mm
+from commands import ROOT, SMALL, absolute_rows, cli, infer, train, write
+from scans import write_series
+
+BUNDLE = ROOT / "bundles" / "nodule_rating"
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return clinical_bundles.load("nodule_rating")
+
+
+def ball(diameter_mm, center=(0, 0, 0)):
+    return lambda points: diameter_mm / 2 - np.linalg.norm(points - center, axis=-1)
+
+
+def draw(path, *shapes, side_mm=60, spacing_mm=(0.8, 0.8, 1.25)):
+    """Soft tissue in lung. Each shape gives the depth of points inside it."""
+    points = grid_mm((side_mm / np.array(spacing_mm)).astype(int), spacing_mm)
+    depth = np.max([shape(points) for shape in shapes], axis=0)
+    hu = -850 + 890 * (0.5 + depth / 1.2).clip(0, 1) + np.random.default_rng(0).normal(0, 20, depth.shape)
+    write_nifti(path, hu.astype(np.int16), spacing_mm=spacing_mm, center_lps_mm=(0, 0, 0))
+    return path
+
+
+def draw_mask(path, *shapes):
+    points = grid_mm((60, 60, 60), (1, 1, 1))
+    mask = np.any([shape(points) > 0 for shape in shapes], axis=0).astype(np.uint8)
+    write_nifti(path, mask, spacing_mm=(1, 1, 1), center_lps_mm=(0, 0, 0))
+    return path, int(mask.sum())
+
+
+def rate(predictor, image, point=(0, 0, 0), **cells):
+    return predictor.predict([{"id": "a", "image": image} | dict(zip("xyz", point, strict=False)) | cells])[0]
+
+
+@pytest.mark.parametrize("diameter", [6, 18, 45, 95])
+def test_a_ball_is_measured_whole_wherever_it_is_clicked(shipped, tmp_path, diameter):
+    spacing = (0.8, 0.8, 1.25) if diameter < 40 else (1.5, 1.5, 2.5)
+    image = draw(tmp_path / "a.nii", ball(diameter, (2, -3, 1)), side_mm=diameter + 50, spacing_mm=spacing)
+    middle, off = (rate(shipped, image, (2 + shift, -3, 1 + shift)) for shift in (0, diameter / 5))
+    for row in (middle, off):
+        assert row["volume_mm3"] == pytest.approx(np.pi / 6 * diameter**3, rel=0.15)
+        assert [row["long_axis_mm"], row["short_axis_mm"]] == pytest.approx([diameter] * 2, rel=0.1)
+        assert [row[f"center_{axis}"] for axis in "xyz"] == pytest.approx([2, -3, 1], abs=0.4 + diameter / 100)
+        assert -250 < row["mean_hu"] < 45 and ("a mass" in row["note"]) == (diameter > 33)
+    assert off["malignancy_probability"] == pytest.approx(middle["malignancy_probability"], abs=0.05)
+    assert (middle["malignancy_probability"] > 0.5) == (diameter > 10)
+
+
+def test_the_axes_are_those_of_the_axial_plane(shipped, tmp_path):
+    def egg(points):
+        x, y, z = np.moveaxis(points, -1, 0)
+        return 6 * (1 - np.sqrt((x + y) ** 2 / 2 / 9**2 + (x - y) ** 2 / 2 / 5**2 + z**2 / 12**2))
+
+    row = rate(shipped, draw(tmp_path / "a.nii", egg))
+    assert [row["long_axis_mm"], row["short_axis_mm"]] == pytest.approx([18, 10], abs=1)
+
+
+def test_a_vessel_a_wall_and_empty_lung_are_refused_beside_a_nodule(shipped, tmp_path):
+    def vessel(points):
+        return 2 - np.hypot(points[..., 0] + 12, points[..., 1] - points[..., 2] / 2)
+
+    image = draw(tmp_path / "a.nii", ball(8), vessel, lambda points: points[..., 0] - 15)
+    assert rate(shipped, image)["diameter_mm"] == pytest.approx(8, rel=0.1)
+    for point, cause in (((-12, 0, 0), "vessel"), ((18, 0, 0), "normal structure"), ((0, 14, 0), "empty lung")):
+        row = rate(shipped, image, point)
+        assert cause in row["error"] and row["malignancy_probability"] is row["volume_mm3"] is None
+
+
+@pytest.mark.parametrize(("diameter", "z"), [(135, 0), (70, 65)])
+def test_a_mass_that_is_too_large_or_cut_by_the_scan_is_refused(shipped, tmp_path, diameter, z):
+    image = draw(tmp_path / "a.nii", ball(diameter, (0, 0, z)), side_mm=160, spacing_mm=(2, 2, 2.5))
+    for x in (0, diameter / 2 - 3):
+        assert "no nodule was outlined" in rate(shipped, image, (x, 0, z))["error"]
+
+
+def test_a_scan_of_two_thin_slices_is_outlined_with_a_note(shipped, tmp_path):
+    hu = np.where(ball(7)(grid_mm((40, 40, 2), (0.7, 0.7, 0.8))) > 0, 40, -850).astype(np.int16)
+    write_nifti(tmp_path / "a.nii", hu, spacing_mm=(0.7, 0.7, 0.8), center_lps_mm=(0, 0, 0))
+    row = rate(shipped, tmp_path / "a.nii")
+    assert row["error"] == "" and "edge of the scan" in row["note"]
+
+
+def test_slices_over_5_mm_are_refused(shipped, tmp_path):
+    thick, thicker = (draw(tmp_path / f"{z}.nii", ball(16), spacing_mm=(0.8, 0.8, z)) for z in (5, 6))
+    assert rate(shipped, thick)["diameter_mm"] == pytest.approx(16, rel=0.12)
+    assert "slices of 6 mm; wanted 5 mm or thinner" in rate(shipped, thicker)["error"]
+    volume = open_volume(thick)
+    affine = np.diag([0.8, 0.8, 5, 1])
+    affine[:3, 3] = volume.origins_lps_mm[0]
+    write_series(tmp_path / "overlapping", affine, volume.read_slices(0, 12).astype(np.int16), SliceThickness=8)
+    assert "slices of 8 mm" in rate(shipped, tmp_path / "overlapping")["error"]
+
+
+def test_a_mask_replaces_the_outline_and_overrules_a_refusal(shipped, tmp_path):
+    image, place = draw(tmp_path / "a.nii", ball(8)), (0, 14, 0)
+    one, voxels = draw_mask(tmp_path / "one.nii", ball(10, place))
+    two, _ = draw_mask(tmp_path / "two.nii", ball(10, place), ball(12))
+    for row in (rate(shipped, image, place, mask=two), rate(shipped, image, (), mask=one)):
+        assert row["volume_mm3"] == pytest.approx(voxels, rel=0.01) and row["center_y"] == pytest.approx(14, abs=0.1)
+        assert row["mean_hu"] == pytest.approx(-850, abs=10) and row["note"] == "measured on the given mask"
+    assert "several regions" in rate(shipped, image, (), mask=two)["error"]
+    assert "marks nothing within 10 mm" in rate(shipped, image, (0, -14, 0), mask=one)["error"]
+    assert "is empty" in rate(shipped, image, mask=draw_mask(tmp_path / "none.nii", ball(0))[0])["error"]
+    assert "wanted a mask" in rate(shipped, image, mask=image)["error"]
+
+
+def test_masks_lie_on_the_scans_grid_and_a_refused_case_gets_none(tmp_path):
+    image = nibabel.load(draw(tmp_path / "lps.nii", ball(12, (6, -4, 3))))
+    nibabel.save(image := image.as_reoriented([[1, -1], [0, 1], [2, -1]]), tmp_path / "a.nii")
+    rows = [{"id": name, "image": "a.nii", "x": x, "y": -4, "z": 3} for name, x in (("a", 8), ("b", -15))]
+    with pytest.raises(SystemExit, match="row 3: no nodule"):
+        infer(BUNDLE, write(tmp_path / "m.csv", rows), tmp_path / "out", masks=True, pictures=True)
+    assert sorted(path.name for path in tmp_path.glob("out/*/[ab].*")) == ["a.nii.gz", "a.png"]
+    mask = nibabel.load(tmp_path / "out" / "masks" / "a.nii.gz")
+    np.testing.assert_allclose(mask.affine, image.affine, atol=1e-4)
+    inside, solid = mask.get_fdata() > 0, image.get_fdata() > -400
+    assert inside[solid].mean() > 0.98 and inside.sum() < 1.4 * solid.sum()
+
+
+def test_a_cohort_without_masks_trains_the_rater_and_keeps_the_shipped_outliner(manifests, tmp_path):
+    rows = [row | {"mask": ""} for row in absolute_rows(manifests["nodule_rating"])[:24]]
+    rows[0]["z"] = float(rows[0]["z"]) + 13  # A rated place is learned from, even if the outliner sees no nodule.
+    settings = SMALL["nodule_rating"] | {"fold": "all", "members": 1, "epochs": 1}
+    run = train("nodule_rating", write(tmp_path / "m.csv", rows), tmp_path / "run", **settings)
+    assert (run / "models" / "outliner.pt").read_bytes() == (BUNDLE / "models" / "outliner.pt").read_bytes()
+    assert "LIDC-IDRI" in (run / "docs" / "data_license.txt").read_text()
+    cli("export", run, tmp_path / "run.zip")
+    image = draw(tmp_path / "a.nii", ball(10))
+    assert rate(clinical_bundles.load(tmp_path / "run.zip"), image)["diameter_mm"] == pytest.approx(10, rel=0.1)
+    (run / "models" / "outliner.pt").unlink()
+    with pytest.raises(clinical_bundles.errors.InputError, match=r"outliner\.pt is missing"):
+        clinical_bundles.load(run)
+
+
+def test_own_masks_train_an_outliner_into_a_new_bundle(manifests, tmp_path):
+    rows = absolute_rows(manifests["nodule_rating"])[:8]
+    chest = draw(tmp_path / "chest.nii", lambda points: -ball(70)(points), side_mm=100, spacing_mm=(2, 2, 2.5))
+    scans = write(tmp_path / "scans.csv", [{"patient_id": "chest", "image": chest}])
+    options = ["--scans", scans, "--steps", 3, "--members", 2]
+    cli("train-outliner", write(tmp_path / "m.csv", rows), tmp_path / "mine", *options)
+    first, second = clinical_bundles.load(tmp_path / "mine").recipe["preprocessing"].search.members
+    assert first.stem[1].num_batches_tracked == 3 and not torch.equal(first.mask.weight, second.mask.weight)
+    shutil.rmtree(tmp_path / "mine")
+    with pytest.raises(SystemExit, match="row 2: training the outliner needs each nodule's mask"):
+        cli("train-outliner", write(tmp_path / "m.csv", [rows[0] | {"mask": ""}, *rows[1:]]), tmp_path / "mine")
+
+
+def test_thick_slices_keep_a_uniform_block_and_spread_a_thin_sheet():
+    sheet = torch.zeros(2, 24, 1, 1).index_fill(1, torch.tensor(12), 1000) - 800
+    found = thick_slices(sheet, torch.tensor([1.0, 5.0]), torch.tensor([0.0, 0.4]))[:, :, 0, 0] + 800
+    assert found.amax(1).tolist() == pytest.approx([1000, 200], abs=0.1)
+    assert found.sum(1).tolist() == pytest.approx([1000, 1000], abs=0.1)
+
+
+def test_the_shipped_weights_are_under_20_mb():
+    assert sum(path.stat().st_size for path in (BUNDLE / "models").iterdir()) < 20e6
