@@ -16,7 +16,7 @@ from timing import side_by_side
 from clinical_bundles.data import collate
 from clinical_bundles.engine import CheckedCohort, Recipe
 
-COHORTS = {"tavit": (320, {}), "nodule_rating": (160, {}), "hcc_grading": (40, {"register": False})}
+COHORTS = {"tavit": (320, {}), "hcc_grading": (40, {"register": False})}
 
 
 def stock_steps(recipe):

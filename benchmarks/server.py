@@ -17,12 +17,16 @@ from serving import server
 def main():
     with tempfile.TemporaryDirectory() as folder:
         voxels = np.random.default_rng(0).integers(-1000, -700, (300, 512, 512), np.int16)
+        z, y, x = np.ogrid[-8:9, -8:9, -8:9]
+        for at in range(0, 200, 20):  # Nodules of 10 mm.
+            voxels[42 + at : 59 + at, 248:265, 92 + at : 109 + at][np.hypot(1.25 * z, 0.7 * np.hypot(y, x)) < 5] = 40
         write_volume(Path(folder, "ct.nii.gz"), np.diag([0.7, 0.7, 1.25, 1]), voxels)
         with server(["nodule_rating"], folder, folder) as (client, process):
 
             def ask(number):
                 start = time.perf_counter()
-                _, values = client.infer("nodule_rating", "ct", {"foreground": [[100 + number, 256, 50 + number]]})
+                at = number // 20 * 20
+                _, values = client.infer("nodule_rating", "ct", {"foreground": [[100 + at, 256, 50 + at]]})
                 assert 0 <= values["malignancy_probability"] <= 1
                 return time.perf_counter() - start
 
