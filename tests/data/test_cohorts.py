@@ -86,7 +86,8 @@ def test_check_finds_a_patient_an_image_and_a_copied_image_on_both_sides(manifes
     ]
     rows[10]["patient_id"] = rows[0]["patient_id"]
     rows[11] |= {name: rows[1][name] for name in ("image", "mask", *"xyz")}
-    rows[12] |= {name: rows[2][name] for name in ("mask", *"xyz")} | {"image": shutil.copy(rows[2]["image"], tmp_path)}
+    rows[12] |= {name: rows[2][name] for name in "xyz"}
+    rows[12] |= {name: shutil.copy(rows[2][name], tmp_path / f"{name}.nii") for name in ("image", "mask")}
     with pytest.raises(
         SystemExit,
         match=r"(?s)3 faults.*row 12: the same patient.*row 13: the same image.*row 14: the same image content",
