@@ -1,11 +1,12 @@
-"""How well and how fast `follow` finds points of a real chest CT again in a moved and deformed copy.
+"""How well and how fast `follow` finds points again: in a real pair of scans, and in deformed copies of a real scan.
 
-python benchmarks/following.py CHEST_CT_FOLDER
+python benchmarks/following.py DATA_FOLDER    # with chest_ct and real_files/ct_pair
 """
 
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -52,35 +53,62 @@ def deformed_copy(scan, path, seed):
     return place_of
 
 
-def judged(scan, other, rigid, point):
-    try:
-        found = match(scan, other, rigid, point)
-    except InputError:
-        return None
-    return None if found.failure else found.point_lps_mm
+def judged(scan, other, points):
+    """Where each point was found, or NaN; and the median seconds for one."""
+    starts, found, seconds = align(scan, other), np.full(points.shape, np.nan), []
+    for at, point in enumerate(points):
+        started = time.process_time()
+        with suppress(InputError):
+            if not (own := match(scan, other, starts, point)).failure:
+                found[at] = own.point_lps_mm
+        seconds.append(time.process_time() - started)
+    return found, np.median(seconds)
+
+
+def report(name, found, seconds, wanted):
+    errors = np.linalg.norm(found - wanted, axis=1)
+    print(
+        f"{name}: of {len(errors)}, {(errors <= 3).sum()} within 3 mm and {np.isnan(errors).sum()} refused;",
+        f"the others {errors[errors > 3].round(1).tolist()}; median {np.nanmedian(errors):.1f} mm, {seconds:.2f} s",
+        flush=True,
+    )
+
+
+def real_pair(folder, stranger, scratch):
+    scans = [Scan(Source(folder / f"{name}.mha")) for name in ("baseline", "followup")]
+    marks = np.loadtxt(folder / "landmarks.csv", delimiter=",", skiprows=1).reshape(-1, 2, 3).swapaxes(0, 1)
+    report("Landmarks", *judged(*scans, marks[0]), marks[1])
+    report("Landmarks, backwards", *judged(*scans[::-1], marks[1]), marks[0])
+    cut = []
+    for at, point in enumerate(marks[1]):
+        box = scans[1].around(point + np.random.default_rng(at).uniform(-20, 20, 3), (60, 60, 45), (1.2, 1.2, 2.5))
+        middle = box.origin_lps_mm + (np.array(box.values.shape[::-1]) - 1) * box.spacing_mm / 2
+        write_nifti(path := scratch / f"{at}.nii", box.values, spacing_mm=box.spacing_mm, center_lps_mm=middle)
+        cut.append(judged(scans[0], Scan(Source(path)), marks[0][[at]]))
+    report("Landmarks, in 120 x 120 x 90 mm", np.concatenate([own for own, _ in cut]), cut[0][1], marks[1])
+    points = np.random.default_rng(0).choice(scans[0].air_in_lungs.points(), 40)
+    there, seconds = judged(*scans, points)
+    back = np.full(points.shape, np.nan)
+    back[~np.isnan(there[:, 0])] = judged(*scans[::-1], there[~np.isnan(there[:, 0])])[0]
+    report("Random lung points, there and back", back, seconds, points)
+    accepted = np.isfinite(judged(scans[0], stranger, marks[0])[0][:, 0])
+    print(f"Landmarks in another patient's scan: {accepted.sum()} accepted")
 
 
 def main(folder):
-    first, source = (
-        next(case.sources()) for case in Nodules(tasks=["diameter_mm"]).read(folder / "lesions.csv", labelled=False)
-    )
-    scan, stranger, errors, wrongly = Scan(source), Scan(first), [], []
-    for seed in range(3):
-        with tempfile.TemporaryDirectory() as scratch:
-            place_of = deformed_copy(scan, path := Path(scratch, "copy.nii"), seed)
-            started = time.perf_counter()
+    cases = Nodules(tasks=["diameter_mm"]).read(folder / "chest_ct" / "lesions.csv", labelled=False)
+    stranger, source = (next(case.sources()) for case in cases)
+    scan = Scan(source)
+    with tempfile.TemporaryDirectory() as scratch:
+        real_pair(folder / "real_files" / "ct_pair", Scan(stranger), Path(scratch))
+        for seed in range(3):
+            place_of = deformed_copy(scan, path := Path(scratch, f"copy{seed}.nii"), seed)
+            started = time.process_time()
             error = np.linalg.norm(carried(source, Source(path)) - place_of(np.array(source.center_lps_mm)))
-            print(
-                f"copy {seed}: the tumour within {error:.2f} mm, in {time.perf_counter() - started:.1f} s", flush=True
-            )
-            other, points = Scan(Source(path)), np.random.default_rng(seed).choice(scan.air_in_lungs.points(), 6)
-            rigid, wrong = align(scan, other), align(scan, stranger)
-            for point in points:
-                found = judged(scan, other, rigid, point)
-                errors.append(np.nan if found is None else np.linalg.norm(found - place_of(point)))
-                wrongly.append(judged(scan, stranger, wrong, point) is not None)
-    print(f"{len(errors)} lung points: {np.isnan(errors).sum()} refused, the rest within {np.nanmax(errors):.2f} mm")
-    print(f"The same points in another patient's scan: {sum(wrongly)} accepted")
+            print(f"Copy {seed}: the tumour within {error:.2f} mm, in {time.process_time() - started:.1f} s")
+            points = np.random.default_rng(seed).choice(scan.air_in_lungs.points(), 6)
+            report("  lung points", *judged(scan, Scan(Source(path)), points), list(map(place_of, points)))
+            print(f"  in another patient: {np.isfinite(judged(scan, Scan(stranger), points)[0][:, 0]).sum()} accepted")
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ class BrightBlobs(torch.nn.Module):
     def forward(self, images, use_inferer):
         blobs, count = label(images[0][0].numpy() > (85 + 1024) / 1324)
         numbers = range(1, count + 1)
-        centers = np.array([mean(axis, blobs, numbers) for axis in np.indices(blobs.shape)]).T + 0.5
+        centers = np.array([mean(axis, blobs, numbers) for axis in np.indices(blobs.shape)]).T
         sizes = sum_labels(blobs > 0, blobs, numbers)
         return [
             {"box": torch.tensor(np.c_[centers - 3, centers + 3]), "label_scores": torch.tensor(sizes / (sizes + 50))}

@@ -51,7 +51,7 @@ def example(random, with_nodule):
     planted = nodule if with_nodule else np.full(3, 999)
     values = chest(grid_mm(PATCH, SPACING) * [-1, -1, 1] + nodule - aside, planted, diameter, random.integers(100))
     values = gaussian_filter(values, (0.7, 0.9, 0.9)) + random.normal(0, 8, values.shape)
-    center, half = PATCH / 2 + aside * [-1, -1, 1] / SPACING, diameter / 2 / SPACING
+    center, half = (PATCH - 1) / 2 + aside * [-1, -1, 1] / SPACING, diameter / 2 / SPACING
     boxes = torch.tensor(np.r_[center - half, center + half]).float()[None][: int(with_nodule)]
     image = torch.tensor((values.T.clip(-1024, 300) + 1024) / 1324).float()[None]
     return image, {"box": boxes, "label": torch.zeros(len(boxes), dtype=torch.long)}

@@ -36,6 +36,11 @@ def test_nlst_keeps_the_two_latest_consecutive_screens_of_cancers_and_positive_c
     ]
     assert (rows[1]["age"], rows[1]["sex"], rows[1]["smoking"]) == ("62.1", "female", "current")
     assert capsys.readouterr().out.count("left out 1") == 4
+    table[0]["candx_days"] = 750 + 366
+    write(tmp_path / "src" / "nlst_780_prsn_idc.csv", table)
+    for days, label in ((365, "0"), (366, "1")):
+        cli("prepare", "nlst", tmp_path / "src", tmp_path / f"out{days}", "--horizon_days", days)
+        assert read(tmp_path / f"out{days}" / "manifest.csv")[0]["label"] == label
 
 
 def test_luna25_makes_a_case_of_each_nodule_and_splits_by_patient(tmp_path):

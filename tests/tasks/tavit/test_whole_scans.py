@@ -132,3 +132,16 @@ def test_the_real_lesions_are_in_the_lung_mask_and_are_not_found_in_each_others_
     mixed += [{"patient_id": a["patient_id"], "date": DATES[1], "image": b["image"]} for a, b in (rows, rows[::-1])]
     with pytest.raises(SystemExit, match="2 faults"):
         cli("follow", write(tmp_path / "mixed.csv", mixed), tmp_path / "out")
+
+
+def test_landmarks_of_a_real_pair_whose_field_of_view_cuts_the_lung_are_followed(real_data, tmp_path):
+    pair = real_data / "real_files" / "ct_pair"
+    marks = np.loadtxt(pair / "landmarks.csv", delimiter=",", skiprows=1)[:6]
+    first = {"patient_id": "a", "date": DATES[0], "image": pair / "baseline.mha"}
+    rows = [first | dict(zip("xyz", mark[:3], strict=True)) for mark in marks]
+    rows[1]["nodule_id"] = "1"
+    rows.append(first | {"date": DATES[1], "image": pair / "followup.mha"})
+    cli("follow", write(tmp_path / "marked.csv", rows), tmp_path / "out")
+    found = read(tmp_path / "out" / "manifest.csv")
+    assert [row["nodule_id"] for row in found] == list("213456") * 2
+    assert np.linalg.norm([point_of(row) for row in found[6:]] - marks[:, 3:], axis=1).max() < 3

@@ -61,7 +61,7 @@ class ScanHistories(Cohort, FollowsPoints):
         return cases
 
     def followed(self, rows: list[Cells], image: Path, pictures: Path) -> tuple[list[Cells], list[Cells]]:
-        from .regions.following import followed_rows  # It needs ITK, which is slow to import.
+        from .regions.following import followed_rows  # Only MONAI Label needs it, and it is slow to import.
 
         return followed_rows(rows, image, pictures)
 

@@ -19,20 +19,19 @@ POSITIVE_SCREENS = {"4", "5", "6"}
 BOX = ("Bounding box width (pixels)", "Bounding box height (pixels)")
 
 
-def nlst(source: Path, folder: Path, *, all_scans: bool = False) -> None:
+def nlst(source: Path, folder: Path, *, all_scans: bool = False, horizon_days: int = 365) -> None:
     """The trial's participant table (*prsn*.csv) and DICOM series; without that table, NLSTx's boxes.
 
     As in the paper, a case is a participant's two latest consecutive screens, and controls had a positive screen.
 
     Args:
         all_scans: keep every screen, and participants with a single one.
+        horizon_days: the label is 1 if cancer was diagnosed within this time after the case's latest screen.
     """
     if not any(source.rglob("*prsn*.csv")) and (source.is_file() or any(source.rglob("nlstx*.csv"))):
         return nlstx(source, folder)
-    imported, columns = (
-        Imported(folder, "NLST screens"),
-        [f"scr_{kind}{year}" for kind in ("days", "res") for year in range(3)],
-    )
+    imported = Imported(folder, f"NLST screens, with cancer within {horizon_days} days")
+    columns = [f"scr_{kind}{year}" for kind in ("days", "res") for year in range(3)]
     path = find_file(source, "*prsn*.csv")
     read_columns(path, "pid", "candx_days", *columns)
     people = {
@@ -59,9 +58,10 @@ def nlst(source: Path, folder: Path, *, all_scans: bool = False) -> None:
         days = {year: day for year, day in days.items() if diagnosed is None or day <= diagnosed}
         years = list(days) if all_scans else max(([year - 1, year] for year in days if year - 1 in days), default=[])
         positive = any(person.get(f"scr_res{year}", "").removesuffix(".0") in POSITIVE_SCREENS for year in range(3))
+        cancer = diagnosed is not None and diagnosed <= (days[years[-1]] if years else np.inf) + horizon_days
         reasons = {
             "not in the participant table": not person,
-            "no cancer and no positive screen": diagnosed is None and not positive,
+            "no cancer within the horizon and no positive screen": not cancer and not positive,
             "too few dated screens before any diagnosis": not years,
         }
         for year in () if imported.leave_out_for_any(name, reasons) else years:
@@ -74,7 +74,7 @@ def nlst(source: Path, folder: Path, *, all_scans: bool = False) -> None:
             }
             taken = date(FIRST_YEAR, 1, 2) + timedelta(days=days[year])
             scan = {"patient_id": name, "date": str(taken), "image": own[year][1], "series_uid": own[year][2]}
-            imported.add(scan | {"label": int(diagnosed is not None)} | clinical)
+            imported.add(scan | {"label": int(cancer)} | clinical)
     imported.write()
 
 

@@ -79,8 +79,8 @@ class Detector:
         windowed = detector.inferer is not None and image.numel() > np.prod(detector.inferer.roi_size)
         with torch.autocast(self.device.type, enabled=self.device.type == "cuda"):
             (found,) = detector([image], use_inferer=windowed)
-        # A box's corners count the voxels' edges, so its middle is half a voxel past the index.
-        indices = found[detector.target_box_key].float().view(-1, 2, 3).mean(1).cpu().numpy() - 0.5
+        # The zoo takes a box's coordinates as voxel indices, in its training and in its result files.
+        indices = found[detector.target_box_key].float().view(-1, 2, 3).mean(1).cpu().numpy()
         indices[:, :2] = np.array(image.shape[1:3]) - 1 - indices[:, :2]
         return grid.origin_lps_mm + indices * grid.spacing_mm, found[detector.pred_score_key].float().cpu().numpy()
 

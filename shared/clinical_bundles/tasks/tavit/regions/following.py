@@ -1,7 +1,9 @@
 """Carry the regions that are marked in one scan to the patient's other scans."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from ....errors import InputError
 from ....io import digest, file_name
 from ....reporting.evidence import ORANGE, new_figure
 from ....reporting.pages import drawing, save_figure
-from .manifests import PLACE, Step, point_cells, whole_scan
+from .manifests import NODULE_ID, PLACE, Step, point_cells, whole_scan
 from .matching import Match, align, match
 from .scan import Scan
 
@@ -23,34 +25,69 @@ Point = tuple[float, ...]
 SHOWN_MM = 50.0
 
 
+@dataclass(frozen=True)
+class Mark:
+    row: Row
+    point: Point
+    nodule: str
+
+
 def follow(manifest: Path, folder: Path) -> None:
     """A row without coordinates becomes one for each region of the patient's marked scan that is nearest in time."""
     step = Step(manifest, folder)
     with step.writing("follow"):
         for rows in step.patients():
-            opened = lru_cache(2)(Scan)
-            for row in rows:
-                for point in step.points[row.number]:
-                    step.add(row, point_cells(point))
-                if not step.points[row.number]:
-                    _carry_to(row, rows, step, opened)
+            opened, marks = lru_cache(2)(Scan), marks_of(rows, step.points)
+            for mark in marks:
+                step.add(mark.row, point_cells(mark.point) | {NODULE_ID: mark.nodule})
+            for row in (row for row in rows if not step.points[row.number]):
+                _carry_to(row, marks, step, opened)
 
 
-def _carry_to(row: Row, rows: Sequence[Row], step: Step, opened: Any) -> None:
+def marks_of(rows: Sequence[Row], points: Mapping[int, list[Point]]) -> list[Mark]:
+    """One patient's points. Each has the id that its row gives, or else the next free number."""
+    given = {row.text(NODULE_ID) for row in rows}
+    numbers = (name for name in map(str, count(1)) if name not in given)
+    return [
+        Mark(row, point, row.text(NODULE_ID) if row.text(NODULE_ID) and len(own) == 1 else next(numbers))
+        for row in rows
+        for own in [points[row.number]]
+        for point in own
+    ]
+
+
+def nearest_mark(row: Row, marks: Sequence[Mark]) -> Mark:
+    """Nearest in time to the row's scan, and the earlier of two."""
+    day: Any = row.date()
+    return min(marks, key=lambda mark: (abs(mark.row.date() - day), mark.row.date(), mark.row.text("image")))
+
+
+def _carry_to(row: Row, marks: Sequence[Mark], step: Step, opened: Callable[[Source], Scan]) -> None:
+    name, refused = row.text("patient_id"), "no region was carried here"
+    if not marks:
+        return step.refuse(row, f"{refused}: none of the patient's scans has a marked region")
+    if any(whole_scan(mark.row) == whole_scan(row) for mark in marks):
+        return step.refuse(row, f"{refused}: another row marks a region in this very scan; give this row's own point")
+    nearest = whole_scan(nearest_mark(row, marks).row)
     try:
-        found, name = list(_matches(row, rows, step.points, opened)), row.text("patient_id")
+        marked, other = opened(nearest), opened(whole_scan(row))
+        starts = align(marked, other)
     except InputError as error:
-        step.refuse(row, f"no region was carried here: {error}")
-        return
-    for at, (marked, point, own) in enumerate(found):
-        picture = f"pictures/{file_name(name)}-row{row.number}-{at}.png"
-        with drawing():
-            save_figure(step.folder / picture, _picture(name, marked, point, opened(whole_scan(row)), own))
-        cells = {"match": round(own.agreement, 3), "match_picture": picture}
-        if own.failure:
-            step.refuse(row, f"the region was not found again: {own.failure}", cells)
+        return step.refuse(row, f"{refused}: {error}")
+    for at, mark in enumerate(mark for mark in marks if whole_scan(mark.row) == nearest):
+        cells: Cells = {NODULE_ID: mark.nodule}
+        try:
+            found = match(marked, other, starts, mark.point)
+            picture = f"pictures/{file_name(name)}-row{row.number}-{at}.png"
+            with drawing():
+                save_figure(step.folder / picture, _picture(name, marked, mark.point, other, found))
+            cells |= {"match": round(found.agreement, 3), "match_picture": picture}
+            if found.failure:
+                raise InputError(found.failure)
+        except InputError as error:
+            step.refuse(row, f"the region was not found again: {error}", cells)
         else:
-            step.add(row, point_cells(own.point_lps_mm) | cells)
+            step.add(row, point_cells(found.point_lps_mm) | cells)
 
 
 def followed_rows(rows: list[Cells], image: Path, pictures: Path) -> tuple[list[Cells], list[Cells]]:
@@ -81,23 +118,6 @@ def carried(source: Source, image: Source, picture: Path | None = None) -> Point
     if found.failure:
         raise InputError(f"the region was not found again in {image.path.name}: {found.failure}")
     return tuple(found.point_lps_mm.round(3).tolist())
-
-
-def _matches(
-    row: Row, rows: Sequence[Row], points: dict[int, list[Point]], opened: Any
-) -> Iterator[tuple[Scan, Point, Match]]:
-    days: dict[int, Any] = {each.number: each.date() for each in rows}
-    if not (known := [each for each in rows if points[each.number]]):
-        raise InputError("none of the patient's scans has a marked region")
-    if any(whole_scan(each) == whole_scan(row) for each in known):
-        raise InputError("another row marks a region in this very scan; give this row's own coordinates")
-    nearest = min(
-        known, key=lambda each: (abs(days[each.number] - days[row.number]), days[each.number], each.text("image"))
-    )
-    marked, other = opened(whole_scan(nearest)), opened(whole_scan(row))
-    rigid = align(marked, other)
-    for point in (point for each in known if whole_scan(each) == whole_scan(nearest) for point in points[each.number]):
-        yield marked, point, match(marked, other, rigid, point)
 
 
 def _picture(name: str, marked: Scan, point: Point, other: Scan, found: Match) -> Figure:

@@ -15,6 +15,7 @@ from ....io import Header, filling, read_table, relative_to, resumed, signature,
 
 REQUIRED = ("patient_id", "date", "image")
 PLACE = ("x", "y", "z", "markups")
+NODULE_ID = "nodule_id"
 
 
 def point_cells(point_lps_mm: Iterable[float]) -> Cells:
@@ -33,7 +34,9 @@ class Step:
     """Faults in the table stop a step before its work. A scan that fails later keeps its row, with an ``error``."""
 
     def __init__(self, manifest: Path, folder: Path) -> None:
-        table = read_table(manifest, (*REQUIRED, *PLACE, "series_uid", "sex", SKIP_COLUMN, "error"), others=True)
+        table = read_table(
+            manifest, (*REQUIRED, *PLACE, "series_uid", "sex", NODULE_ID, SKIP_COLUMN, "error"), others=True
+        )
         if missing := [name for name in REQUIRED if name not in table.columns]:
             raise InputError(f"{manifest} has no column {', '.join(missing)}")
         if not table.rows:
@@ -46,7 +49,7 @@ class Step:
         if faults := [fault for row in self.rows for fault in row.faults]:
             raise InputError(f"{manifest} has {fault_list(faults)}")
         # The new file has decimal points, so numbers with commas get them too.
-        for name in (name for name in table.columns if name not in (*REQUIRED, *PLACE)):
+        for name in (name for name in table.columns if name not in (*REQUIRED, *PLACE, NODULE_ID)):
             texts = {row.text(name) for row in self.rows if row.text(name).lower() not in NO_VALUE}
             with suppress(InputError):
                 marks = decimal_marks(texts, table.delimiter)

@@ -1,23 +1,26 @@
-"""Find a point of one chest CT again in another, by ITK registration from the whole chest down to its surroundings."""
+"""Find a point of one chest CT again in another: first the whole chest, then the vessels around the point."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-import SimpleITK as sitk
 from numpy.typing import ArrayLike
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import binary_erosion, gaussian_filter, uniform_filter
 
 from ....errors import InputError
+from ....io.volume import AIR_HU
 from ....transforms import grid_mm
 from ....transforms.crops import require_inside
-from .scan import Grid, Scan
+from .registration import Affine, best_shifts, refined
+from .scan import LUNG_BELOW_HU, Grid, Scan
 
-# The local steps: half the block's side and its spacing in mm, and the shrink factors.
-LOCAL = ((60.0, 3.0, [2, 1]), (30.0, 1.5, [2, 1]))
-# A match needs this correlation of fine detail, and this much more than at any place 6 mm away.
+# A match needs this correlation of the vessels, and this much more than at any place 6 mm away.
 LEAST_AGREEMENT, LEAST_LEAD = 0.5, 0.15
-LEAST_VOXELS = 8000
+# The block around a point grows through these half widths until it holds so much lung.
+HALF_WIDTHS_MM, LEAST_VOXELS, SPACING_MM = (24, 36, 54), 8000, 1.5
+# How far another breath may have moved a point from where the whole chest puts it.
+REACH_MM = 30
+# The last fit weighs the tissue around the point by a Gaussian of this width.
+NEAR_MM = 5
 
 
 @dataclass(frozen=True)
@@ -36,115 +39,120 @@ class Match:
         return ""
 
 
-def align(marked: Scan, other: Scan) -> Any:
-    """The rigid map of the whole chest. It starts from the lungs' middles and from their tops, and keeps the better."""
-    lungs = [scan.air_in_lungs.points() for scan in (marked, other)]
-    middles = lungs[1].mean(0) - lungs[0].mean(0)
-    tops = np.r_[middles[:2], lungs[1][:, 2].max() - lungs[0][:, 2].max()]
-    images, found = [_image(scan.overview) for scan in (marked, other)], []
-    for shift in [middles, tops] if abs(middles[2] - tops[2]) > 10 else [middles]:
-        rigid = sitk.Euler3DTransform(lungs[0].mean(0).tolist(), 0, 0, 0, shift.tolist())
-        found.append((_register(images[0], images[1], rigid, [4, 2]), rigid))
-    return min(found, key=lambda pair: pair[0])[1]
+def align(marked: Scan, other: Scan) -> list[Affine]:
+    """Up to three maps of the whole chest, the likeliest first. Either scan may show only a part of it."""
+    (fixed, inside), (moving, covered) = _coarse(marked), _coarse(other)
+    points, found = Grid(inside, fixed.origin_lps_mm, fixed.spacing_mm).points(), []
+    every, middle = len(points) // 10_000 + 1, points.mean(0)
+    values, weights = fixed.values[inside][::every], np.ones(len(points))[::every]
+    known = replace(moving, values=np.where(covered, moving.values, np.nan))
+    for shift in best_shifts(fixed.values, inside, moving.values, covered, 3):
+        target = middle - fixed.origin_lps_mm + moving.origin_lps_mm + shift * fixed.spacing_mm
+        start = Affine(middle, target, np.eye(3))
+        fitted, _ = refined(start, points[::every], values, weights, known, stiffness=1e-4)
+        found.append(fitted if _is_plausible(fitted) else start)
+    return found
 
 
-def match(marked: Scan, other: Scan, rigid: Any, point_lps_mm: ArrayLike) -> Match:
+def match(marked: Scan, other: Scan, starts: list[Affine], point_lps_mm: ArrayLike) -> Match:
+    """The first match that can be trusted, or else the best. ``starts`` are from ``align``."""
     point = np.asarray(point_lps_mm, float)
     require_inside(marked.volume, point)
-    shift = np.array(rigid.TransformPoint(point.tolist())) - point
-    affine = sitk.AffineTransform(rigid.GetMatrix(), shift.tolist(), point.tolist())
-    for half, spacing, levels in LOCAL:
-        fixed, moving = (
-            marked.around(point, half, spacing),
-            other.around(point + affine.GetTranslation(), half + 21, spacing),
-        )
-        _register(_image(fixed), _image(moving), affine, levels, (_covered(marked, fixed), _covered(other, moving)))
-    found, matrix = point + affine.GetTranslation(), np.reshape(affine.GetMatrix(), (3, 3))
-    stretches = np.linalg.svd(matrix, compute_uv=False)
-    if not other.volume.contains([found])[0] or not 0.6 < stretches.min() <= stretches.max() < 1.6:
+    vessels, counted = _vessels_around(marked, point)
+    found = []
+    for start in starts:
+        if own := _match_from(Affine(point, start(point), start.matrix), vessels, counted, other):
+            found.append(own)
+            if not own.failure:
+                return own
+    if not found:
         raise InputError("the region lies outside that scan, or its tissue is not there")
+    return max(found, key=lambda each: each.agreement)
 
-    return Match(found, *_agreement(marked, point, other, found, matrix))
 
+def _match_from(start: Affine, vessels: Grid, counted: np.ndarray, other: Scan) -> Match | None:
+    point, half = start.center_lps_mm, (len(counted) - 1) * SPACING_MM / 2
+    block = other.around(start.target_lps_mm, half + REACH_MM, SPACING_MM)
+    covered = _covered(other, block)
+    if covered.sum() < LEAST_VOXELS / 4:
+        return None
+    detail = _detail(block.values)
+    moving = replace(block, values=np.where(covered, detail, np.nan))
 
-def _agreement(
-    marked: Scan, point: np.ndarray, other: Scan, found: np.ndarray, matrix: np.ndarray
-) -> tuple[float, float]:
-    """The correlation of the vessels around the two points, and its lead over the places 6 mm away.
+    # Try every shift of the vessels, as the whole chest's map turns and stretches them, on every second voxel.
+    half_as_fine = (slice(None, None, 2),) * 3
+    back = point + grid_mm(counted.shape, [SPACING_MM] * 3)[half_as_fine] @ np.linalg.inv(start.matrix).T
+    pattern, mask = (
+        replace(vessels, values=each).at(back, order=1).reshape(back.shape[:3])
+        for each in (gaussian_filter(vessels.values * counted, 0.8), counted * 1.0)
+    )
+    (shift,) = best_shifts(pattern, mask, gaussian_filter(detail, 0.8)[half_as_fine], covered[half_as_fine], 1)
+    found = replace(start, target_lps_mm=block.origin_lps_mm + 2 * SPACING_MM * shift + half)
 
-    The chest wall matches in anybody and a nodule may have grown, so thick tissue does not count.
-    """
-    for half in (24, 36, 54):
-        before = marked.around(point, half, 1.5).values
-        offsets = grid_mm(before.shape, (1.5, 1.5, 1.5))
-        counted = gaussian_filter((gaussian_filter(before, 1.5) > -400).astype(np.float32), 3) < 0.03
-        for scan, places in ((marked, point + 1.2 * offsets), (other, found + 1.2 * offsets @ matrix.T)):
-            counted &= scan.volume.contains(places.reshape(-1, 3)).reshape(counted.shape)
-        if (counted := counted & (before > -990)).sum() >= LEAST_VOXELS:
-            break
-    if counted.sum() < LEAST_VOXELS / 4:
-        raise InputError("the scans share too little lung around the region to check a match")
-    block, wanted = other.around(found, 1.5 * half + 9, 1.5), _detail(before)[counted]
+    # Breathing bends the lung, so the second fit trusts the nearest vessels most.
+    points, values = replace(vessels, values=counted).points(), vessels.values[counted]
+    squared = ((points - point) ** 2).sum(1)
+    nearest = np.argsort(squared)
+    for used, stiffness in ((nearest[:: len(points) // 6000 + 1], 1e-3), (nearest[:LEAST_VOXELS], 3e-3)):
+        weights = np.exp(-squared[used] / np.median(squared[used]))
+        found, _ = refined(found, points[used], values[used], weights, moving, stiffness=stiffness)
+    if not other.volume.contains([found.target_lps_mm])[0] or not _is_plausible(found):
+        return None
 
     def correlation(aside: ArrayLike) -> float:
-        after = block.at(found + aside + offsets @ matrix.T, order=1).reshape(before.shape)
-        return float(np.corrcoef(wanted, _detail(after)[counted])[0, 1])
+        seen = moving.at(found(points) + aside, order=1)
+        known = np.isfinite(seen) & (seen != 0)
+        return float(np.corrcoef(values[known], seen[known])[0, 1]) if known.sum() >= LEAST_VOXELS / 4 else 0.0
 
     best = correlation(0)
-    return best, best - max(map(correlation, 6 * np.r_[np.eye(3), -np.eye(3)]))
+    lead = best - max(map(correlation, 6 * np.r_[np.eye(3), -np.eye(3)]))
+    return Match(_settled(found, vessels, moving), best, lead)
+
+
+def _settled(found: Affine, vessels: Grid, moving: Grid) -> np.ndarray:
+    """The place after a last fit to all that is near the point, thick tissue too, unless that has changed."""
+    offsets = grid_mm((17, 17, 17), [SPACING_MM] * 3).reshape(-1, 3)
+    points, weights = found.center_lps_mm + offsets, np.exp(-(offsets**2).sum(1) / 2 / NEAR_MM**2)
+    near, correlation = refined(found, points, vessels.at(points), weights, moving, stiffness=1e-2)
+    moved_mm = np.linalg.norm(near.target_lps_mm - found.target_lps_mm)
+    return (near if correlation > 0.7 and moved_mm < NEAR_MM else found).target_lps_mm
+
+
+def _vessels_around(scan: Scan, point: np.ndarray) -> tuple[Grid, np.ndarray]:
+    """Fine detail, and where it counts. The chest wall matches in anybody and a nodule may have grown."""
+    for half in HALF_WIDTHS_MM:
+        block = scan.around(point, half, SPACING_MM)
+        thick = gaussian_filter(block.values, 1.5) > LUNG_BELOW_HU
+        counted = (gaussian_filter(thick.astype(np.float32), 3) < 0.03) & (block.values > -990) & _covered(scan, block)
+        if counted.sum() >= LEAST_VOXELS:
+            break
+    if counted.sum() < LEAST_VOXELS / 4:
+        raise InputError("there is too little lung around the region to check a match")
+    return replace(block, values=_detail(block.values)), counted
+
+
+def _coarse(scan: Scan) -> tuple[Grid, np.ndarray]:
+    """The scan at 6 mm, and where it has data. Scanners fill the corners of a round field of view with air."""
+    fine = scan.overview
+    inside = (fine.values > AIR_HU) * np.float32(1)
+    total, share = (uniform_filter(each, 3)[::2, ::2, ::2] for each in (fine.values.clip(-1000, 300) * inside, inside))
+    if (share > 0.4).sum() < 100 or (total / share.clip(0.01))[share > 0.4].min() > LUNG_BELOW_HU:
+        raise InputError(f"{scan.path} shows no lungs; wanted a chest CT in Hounsfield units")
+    return Grid(total / share.clip(0.01) + 400, fine.origin_lps_mm, 2 * fine.spacing_mm), share > 0.4
+
+
+def _covered(scan: Scan, block: Grid) -> np.ndarray:
+    """The voxels that are in the scan and clear of its edge, which would count as detail."""
+    shape = np.array(block.values.shape)
+    points = replace(block, values=np.ones((shape + 1) // 2, bool), spacing_mm=2 * block.spacing_mm).points()
+    inside = binary_erosion(scan.volume.contains(points).reshape((shape + 1) // 2), border_value=1)
+    return inside[np.ix_(*(np.arange(size) // 2 for size in shape))]
+
+
+def _is_plausible(found: Affine) -> bool:
+    stretches = np.linalg.svd(found.matrix, compute_uv=False)
+    return bool(0.6 < stretches.min() <= stretches.max() < 1.6)
 
 
 def _detail(values: np.ndarray) -> np.ndarray:
     return (gaussian_filter(values, 0.8) - gaussian_filter(values, 1.6)).clip(-60, 60)
-
-
-def _image(grid: Grid) -> Any:
-    image = sitk.GetImageFromArray(
-        grid.values.astype(np.uint8) if grid.values.dtype == bool else grid.values.clip(-1000, 300)
-    )
-    image.SetSpacing(grid.spacing_mm.tolist())
-    image.SetOrigin(grid.origin_lps_mm.tolist())
-    return image
-
-
-def _covered(scan: Scan, grid: Grid) -> Any:
-    everywhere = Grid(np.ones(grid.values.shape, bool), grid.origin_lps_mm, grid.spacing_mm)
-    inside = scan.volume.contains(everywhere.points()).reshape(grid.values.shape)
-    return None if inside.all() else _image(Grid(inside, grid.origin_lps_mm, grid.spacing_mm))
-
-
-def _register(
-    fixed: Any, moving: Any, transform: Any, levels: list[int], masks: tuple[Any, Any] = (None, None)
-) -> float:
-    """Improve ``transform`` in place. Gives the negative squared correlation."""
-    method, spacing = sitk.ImageRegistrationMethod(), fixed.GetSpacing()[0]
-    method.GlobalWarningDisplayOff()  # A bad match is judged afterwards, and refused with its reason.
-    method.SetNumberOfWorkUnits(1)  # Threads add in varying order, and the result must not vary.
-    method.SetMetricAsCorrelation()
-    for mask, use in zip(masks, (method.SetMetricFixedMask, method.SetMetricMovingMask), strict=True):
-        if mask is not None:
-            use(mask)
-    if (points := fixed.GetNumberOfPixels() / min(levels) ** 3) > 30_000:
-        method.SetMetricSamplingStrategy(method.REGULAR)
-        method.SetMetricSamplingPercentagePerLevel(
-            [min(1, 20_000 / points * (level / min(levels)) ** 3) for level in levels], 1
-        )
-    method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsGradientDescentLineSearch(
-        1.0,
-        40,
-        1e-5,
-        5,
-        lineSearchMaximumIterations=4,
-        maximumStepSizeInPhysicalUnits=spacing / 2,
-        estimateLearningRate=method.EachIteration,
-    )
-    method.SetOptimizerScalesFromPhysicalShift()
-    method.SetShrinkFactorsPerLevel(levels)
-    method.SetSmoothingSigmasPerLevel([spacing * level / 2 for level in levels])
-    method.SetInitialTransform(transform, inPlace=True)
-    try:
-        method.Execute(fixed, moving)
-    except RuntimeError:
-        raise InputError("the scans overlap too little to be registered") from None
-    return method.GetMetricValue()
