@@ -29,7 +29,7 @@ def _offline(bundle):
 
 
 SMALL = {
-    "tavit": {"epochs": 2, "depth": 2},
+    "tavit": {"epochs": 2, "depth": 2, "least_steps": 1},
     "nodule_rating": {"epochs": 2, "pretrained": "null", "members": 2},
     "hcc_grading": {"epochs": 2, "register": False},
     "cxr_report": {name: "null" if value is None else value for name, value in _offline("cxr_report").items()}

@@ -135,6 +135,18 @@ def follow(manifest: str, destination: str) -> None:
     regions.follow(Path(manifest), Path(destination))
 
 
+@SetParseFn(str)
+def growth(manifest: str, destination: str, device: str = "auto") -> None:
+    """Measure each marked nodule in all of a patient's scans: volumes, change and doubling time, with a report.
+
+    Args:
+        manifest: patient_id, date and image for each scan, with x, y, z in one row for each nodule.
+    """
+    from .tasks.tavit import regions
+
+    regions.growth(Path(manifest), Path(destination), device=device)
+
+
 @SetParseFn(str, "manifest", "destination", "extractor", "device")
 def extract(
     manifest: str, destination: str, extractor: str = "nodule_rating", as_in_paper: bool = False, device: str = "auto"
@@ -218,6 +230,7 @@ def main() -> None:
                     prepare,
                     detect,
                     follow,
+                    growth,
                     extract,
                     check,
                     study,

@@ -44,7 +44,18 @@ def migrated(config: Mapping[str, Any]) -> dict[str, Any]:
             "part": "decoder",
             "int8": decoder.pop("int8"),
         }
+    if "latest_scans" in config and "latest_scans" not in config.get("postprocessing", {"latest_scans": None}):
+        _migrate_tavit(config)
     return config
+
+
+def _migrate_tavit(config: dict[str, Any]) -> None:
+    """Format 1 did not count a prediction's scans, and cut every history short where their number told the label."""
+    if config["postprocessing"]["_target_"].endswith(".Risk"):
+        config["postprocessing"]["latest_scans"] = config["network_def"].get("latest_scans", 1)
+        if prepare := config.get("train", {}).get("trainer", {}).get("prepare_batch"):
+            equal_counts = {"_target_": f"{__package__}.tasks.tavit.RandomHistory", "assets": "@assets"}
+            prepare["augmentation"] = [prepare.get("augmentation"), equal_counts]
 
 
 def _moved(part: Any) -> Any:

@@ -126,6 +126,7 @@ class Batches:
         shuffle: draw a new order in each epoch.
         copies: how often an epoch holds each case. Each has its ``copy`` number, for the augmentation.
         oversample: a label whose rarer values are drawn again until all are as common as the commonest.
+        least_steps: an epoch with fewer batches goes through the cases again, so that a small cohort is trained enough.
     """
 
     def __init__(
@@ -136,15 +137,19 @@ class Batches:
         shuffle: bool = False,
         copies: int = 1,
         oversample: str | None = None,
+        least_steps: int = 1,
     ) -> None:
         self.dataset, self.batch_size, self.shuffle = dataset, batch_size, shuffle
-        self.copies, self.oversample = copies, oversample
+        self.copies, self.oversample, self.least_steps = copies, oversample, least_steps
 
     def __len__(self) -> int:
-        return len(self._groups(lambda count, drawn: torch.arange(drawn) % count, torch.arange))
+        steps = len(self._groups(lambda count, drawn: torch.arange(drawn) % count, torch.arange))
+        return steps and steps * math.ceil(self.least_steps / steps)
 
     def __iter__(self) -> Iterator[Batch]:
-        groups = self._groups(lambda count, drawn: torch.randint(count, (drawn,)), torch.randperm)
+        groups: list[Tensor] = []
+        while len(self.dataset) and len(groups) < self.least_steps:
+            groups += self._groups(lambda count, drawn: torch.randint(count, (drawn,)), torch.randperm)
         if self.shuffle and ranks.count() > 1:
             torch.manual_seed(int(torch.randint(2**31, ())) + ranks.own())  # Each rank augments in its own way.
             groups = [ranks.share(group) if len(group) >= 2 * ranks.count() else group for group in groups]

@@ -41,7 +41,7 @@ class PrepareBatch:
     Args:
         inputs: the names of the network's arguments. The first is passed by position.
         encode: turns the batch's text into tensors.
-        augmentation: our transforms of whole batches, MONAI's dictionary transforms, or a ``Compose`` of both.
+        augmentation: our transforms of whole batches, MONAI's dictionary transforms, or a ``Compose`` or list of both.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class PrepareBatch:
         *,
         inputs: Sequence[str],
         encode: Callable[[Batch], Batch] | None = None,
-        augmentation: Callable[[Batch], Batch] | None = None,
+        augmentation: Callable[[Batch], Batch] | list[Any] | None = None,
     ) -> None:
         self.inputs, self.encode, self.augmentation = inputs, encode, augmentation
 
@@ -58,6 +58,6 @@ class PrepareBatch:
             name: value.to(device, non_blocking=non_blocking) if isinstance(value, torch.Tensor) else value
             for name, value in (self.encode(batch) if self.encode else batch).items()
         }
-        if self.augmentation is not None:
-            batch = augmented(batch, self.augmentation)
+        for transform in self.augmentation if isinstance(self.augmentation, list) else [self.augmentation]:
+            batch = batch if transform is None else augmented(batch, transform)
         return batch[self.inputs[0]], batch, (), {name: batch[name] for name in self.inputs[1:] if name in batch}

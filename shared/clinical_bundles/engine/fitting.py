@@ -138,10 +138,17 @@ class Fitting:
         state.metrics = {name: value for name, value in entry.items() if name != "epoch"}
 
     def _keep_if_best(self, score: float) -> None:
-        """Among equals the later epoch wins: its learning rate had come down further."""
-        if not score < self.best.get("merit", -math.inf):
+        """Among equals the later epoch wins: its learning rate had come down further.
+
+        Log losses count as equal unless their sums over the cases differ by ``least_evidence``, since
+        a few validation cases would otherwise pick a lucky early epoch.
+        """
+        highest, margin = self.best.get("merit", -math.inf), 0.0
+        if self.validation and self.recipe["best_epoch"] == "lowest_log_loss":
+            margin = (self.recipe.get("least_evidence") or 0) / len(self.validation)
+        if not score < highest - margin:
             weights = {name: value.to("cpu", copy=True) for name, value in self.model.network.state_dict().items()}
-            self.best = {"merit": score, "epoch": self.trainer.state.epoch, "weights": weights}
+            self.best = {"merit": max(score, highest), "epoch": self.trainer.state.epoch, "weights": weights}
 
     def _save_checkpoint(self) -> None:
         started, stopped = time.monotonic(), bool(self.trainer.should_terminate)

@@ -20,6 +20,7 @@ AT_LEAST = {
     "learning_rate": 1e-12,
     "patients": 1,
     "copies": 1,
+    "least_steps": 1,
 }
 
 

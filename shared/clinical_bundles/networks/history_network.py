@@ -1,9 +1,10 @@
 """What the networks that read a patient's scans share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError
@@ -44,6 +45,21 @@ class HistoryNetwork(nn.Module):
         features = self.forward_features(*self.encode(image, age_months, valid), clinical)
         with torch.autocast(features.device.type, enabled=False):
             return self.head(features.to(self._dtype))[:, 0]
+
+    @torch.no_grad()
+    def calibrate(self, validation: Sequence[tuple[Tensor, Mapping[str, Tensor]]]) -> None:
+        """Shrink the logits towards the share of cancers, if pairs of logits and a batch's ``label`` show overconfidence."""
+        logits, labels = (
+            torch.cat(parts).float()
+            for parts in zip(*((own, batch["label"]) for own, batch in validation), strict=True)
+        )
+        prior = ((labels.sum() + 0.5) / (len(labels) + 1)).logit()
+        slopes = torch.linspace(1, 0.05, 20, device=logits.device)
+        losses = [F.binary_cross_entropy_with_logits(prior + slope * (logits - prior), labels) for slope in slopes]
+        slope = slopes[torch.stack(losses).argmin()]
+        *_, weight, bias = self.head.parameters()
+        weight.mul_(slope)
+        bias.lerp_(prior.to(bias.dtype), float(1 - slope))
 
     @property
     def _dtype(self) -> torch.dtype:

@@ -43,6 +43,7 @@ class TimeDistanceViT(HistoryNetwork):
         encoding: the sinusoid added to each token: of nothing, its scan's rank from the latest, or its age.
         change_rate: also tell each token how fast its scan's features changed up to the latest scan.
             This is not in the paper; without it the network has to learn to divide by time.
+        pair_regions: take that change up to the latest regions that look alike, and not to the mean of them all.
         clinical: the number of clinical variables, and the most levels that one has. Their tokens have age 0.
         latest_scans: use only so many of a patient's latest scans; None for all.
         blind_to: for controls: "images", "dates" or both are hidden from the network.
@@ -71,6 +72,7 @@ class TimeDistanceViT(HistoryNetwork):
         attention: Callable[[int, int], nn.Module],
         encoding: str = "none",
         change_rate: bool = False,
+        pair_regions: bool = False,
         clinical: Sequence[int] = (0, 0),
         latest_scans: int | None = None,
         blind_to: Sequence[str] = (),
@@ -83,7 +85,7 @@ class TimeDistanceViT(HistoryNetwork):
         super().__init__(encoder, latest_scans, blind_to)
         if encoding not in ENCODINGS:
             raise InputError(f"encoding is {encoding!r}. {suggestion(str(encoding), ENCODINGS)}")
-        self.encoding, self.width = encoding, width
+        self.encoding, self.width, self.pair_regions = encoding, width, pair_regions
         self.rate = nn.Linear(width, width, bias=False) if change_rate else None
         self.blocks = nn.ModuleList(
             Block(attention(width, heads), width=width, mlp_width=mlp_width, dropout=dropout) for _ in range(depth)
@@ -115,11 +117,16 @@ class TimeDistanceViT(HistoryNetwork):
             tokens = block(tokens, ages, mask)
         return tokens
 
-    @staticmethod
-    def _rates(project: nn.Module, regions: Tensor, age_months: Tensor, valid: Tensor) -> Tensor:
+    def _rates(self, project: nn.Module, regions: Tensor, age_months: Tensor, valid: Tensor) -> Tensor:
         same_scan, share = scan_mates(age_months, valid)
         share, age_months = share.to(regions.dtype), age_months.to(regions.dtype)
         with torch.autocast(regions.device.type, enabled=False):  # Small differences need full precision.
-            scan = (same_scan * share[..., None]) @ regions
-            latest = (((age_months == 0) & valid) * share)[:, None] @ regions
+            is_latest = ((age_months == 0) & valid)[:, None]
+            if self.pair_regions:
+                nearness = 2 * regions @ regions.mT - regions.square().sum(2)[:, None]
+                latest = nearness.masked_fill(~is_latest, -torch.inf).softmax(2) @ regions
+                scan = torch.where(is_latest.mT, latest, regions)
+            else:
+                scan = (same_scan * share[..., None]) @ regions
+                latest = (is_latest * share[:, None]) @ regions
             return project((latest - scan) * 12 / age_months.clamp(min=1)[..., None])

@@ -50,12 +50,13 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Panel:
-    """A part of a report. ``table`` is rows of text, the first of them the header."""
+    """A part of a report. ``table`` is rows of text, the first of them the header. ``picture`` is a file beside the page."""
 
     title: str
     caption: str
     figure: Figure | None = None
     table: list[list[str]] | None = None
+    picture: str = ""
 
 
 def new_figure(width: float, height: float) -> Figure:

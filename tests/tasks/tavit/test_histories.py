@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import clinical_bundles
 from clinical_bundles.engine import RunFolder
@@ -18,12 +19,14 @@ from clinical_bundles.networks import TimeDistanceViT
 from clinical_bundles.tasks.tavit import (
     DistancedLSTM,
     FeatureEncoder,
+    HistoryAssets,
     MaskedAutoencoder,
     PatchEncoder,
     PictureEncoder,
+    RandomHistory,
     SingleScanNetwork,
 )
-from clinical_bundles.tasks.tavit.schedule import safe_scan_count
+from clinical_bundles.tasks.tavit.schedule import scan_count_shares
 from clinical_bundles.tasks.tavit.tumor_cifar import draw_frames, draw_growth
 from commands import SMALL, cli, config, flags, metrics, read, train, write
 
@@ -61,14 +64,45 @@ def test_the_default_does_not_profit_from_the_number_of_scans_and_says_so(tmp_pa
     rows = read(manifest)[:3]
     whole, last_two = (clinical_bundles.load(safe).predict(own)[0]["risk"] for own in (rows, rows[1:]))
     assert whole == pytest.approx(last_two, abs=1e-5)
+    assert [
+        clinical_bundles.load(run).predict(rows)[0][name] for run in (safe, leaky) for name in ("scans", "regions")
+    ] == [2, 4, 3, 6]
 
 
-def test_the_scan_limit_is_the_highest_that_leaves_their_number_silent():
-    truth, random = np.arange(600) % 2, np.random.default_rng(0)
-    fair = random.integers(1, 6, 600)
-    assert safe_scan_count(fair, truth) is None
-    assert safe_scan_count(np.where(truth, fair.clip(max=3), fair), truth) == 3
-    assert safe_scan_count(1 + truth, truth) == 1
+def test_hiding_scans_gives_both_classes_the_same_numbers_and_cuts_no_one_needlessly():
+    truth, random = np.arange(4000) % 2, np.random.default_rng(0)
+    fair = random.integers(1, 6, 4000)
+    assert scan_count_shares(fair, truth) is None
+    scans = np.where(truth & (random.random(4000) < 0.3), 1, fair)
+    assets = HistoryAssets()
+    assets._saved = {"scan_count_shares": scan_count_shares(scans, truth).tolist()}
+    valid = torch.arange(5) < torch.tensor(scans)[:, None]
+    torch.manual_seed(0)
+    kept = RandomHistory(assets=assets)(
+        {"age_months": 12.0 * torch.arange(5) * valid, "valid": valid, "label": torch.tensor(truth)}
+    )["valid"]
+    benign, cancers = (kept[truth == label].float().mean(0).numpy() for label in (0, 1))
+    np.testing.assert_allclose(benign, cancers, atol=0.02)
+    assert torch.equal(kept[truth == 1], valid[truth == 1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_random_history_keeps_a_latest_region_and_borrows_from_controls_alone(seed):
+    torch.manual_seed(seed)
+    ages, valid, label = 6.0 * torch.randint(3, (64, 6)), torch.rand(64, 6) < 0.8, torch.arange(64) % 2
+    ages[:, 0], valid[:, 0] = 0, True
+    batch = {"image": label[:, None].expand(64, 6), "age_months": ages, "valid": valid, "label": label}
+    found = RandomHistory(assets=HistoryAssets(), latest_only=0.2, thinned=0.6, new_region=0.5)(batch)
+    own = found["valid"][:, :6]
+    assert (own & (ages == 0)).any(1).all() and not (own & ~valid).any() and own.sum() < valid.sum()
+    assert found["valid"][:, 6].any() and not found["image"][:, 6].any()
+
+
+def test_a_small_cohort_gets_the_steps_of_a_large_one(tmp_path):
+    manifest, steps = write(tmp_path / "m.csv", feature_rows(tmp_path, 20)), []
+    with register_optimizer_step_post_hook(lambda *_: steps.append(1)):
+        train("tavit", manifest, tmp_path / "run", depth=1, epochs=2, figures=[])
+    assert len(steps) == 30
 
 
 def test_clinical_variables_are_learned_may_be_missing_and_are_checked(tmp_path):

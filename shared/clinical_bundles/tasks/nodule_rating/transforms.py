@@ -70,7 +70,7 @@ class OutlineNodule(HasWeights):
         given = outline_of_mask(mask, source.center_lps_mm) if mask else None
         click = given.center_lps_mm if given else np.asarray(source.center_lps_mm)
         self._ct_check.crop(replace(source, center_lps_mm=tuple(click)), volume)
-        if (thickness := _thickness_mm(volume)) > THICKEST_MM + 0.05:
+        if (thickness := thickness_mm(volume)) > THICKEST_MM + 0.05:
             raise InputError(f"{source.path} has slices of {thickness:.3g} mm; wanted {THICKEST_MM:g} mm or thinner")
         outline, measured, notes = (
             (given, given, ["measured on the given mask"]) if given else self._outlined(volume, click, may_refuse)
@@ -129,7 +129,7 @@ def remembering(volume: Volume) -> Volume:
     return replace(volume, read_slices=read_slices)
 
 
-def _thickness_mm(volume: Volume) -> float:
+def thickness_mm(volume: Volume) -> float:
     """The longest side of a voxel, or DICOM's SliceThickness if slices overlap."""
     normal = np.cross(*volume.steps_lps_mm)
     gap = np.median(np.abs(np.diff(volume.origins_lps_mm @ normal))) / np.linalg.norm(normal)

@@ -1,6 +1,7 @@
 """All that the bundle tavit alone needs."""
 
 from .assets import HistoryAssets
+from .augmentation import RandomHistory
 from .cohort import ScanHistories
 from .encoders import CropEncoder, FeatureEncoder, PatchEncoder, PictureEncoder
 from .figures import cases_over_time, history_picture, temporal_emphasis

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from ...data import Batch, Case
 from ...data.manifest import NO_VALUE
 from ...errors import InputError
 from ...io import read_features, write_json
-from .schedule import safe_scan_count
+from .schedule import scan_count_shares
 
 MAX_LEVELS = 30
 # Read as variables, these would hand the network its answer or its split.
@@ -39,8 +39,8 @@ class HistoryAssets(Assets):
         folder: the run's models folder. Saved assets are read from there.
         numbers: the manifest's columns that hold clinical numbers, such as age.
         categories: those that hold clinical categories, such as smoking.
-        latest_scans: how many of a patient's scans are read: a number, "all", or "auto" for all unless their
-            number tells the label, and then as many as leave it silent.
+        latest_scans: how many of a patient's scans are read: a number, "all", or "auto". With "auto", if the number
+            of scans tells the label, training hides scans until it does not.
     """
 
     def __init__(
@@ -65,19 +65,28 @@ class HistoryAssets(Assets):
         """An entry of assets.json, once there is one."""
         return self._saved.get(name, otherwise)
 
-    def scan_limit(self, cases: Sequence[Case]) -> int | None:
+    def scan_counts(self, cases: Sequence[Case]) -> dict[str, Any]:
+        """The entries of assets.json that keep the number of scans from telling these cases' labels."""
         if self._latest_scans != "auto":
-            return self._latest_scans if isinstance(self._latest_scans, int) else None
-        return safe_scan_count(*np.array([(len(scan_ages(case)), case.labels["label"]) for case in cases]).T)
+            return {"latest_scans": None if self._latest_scans == "all" else self._latest_scans}
+        scans, truth = np.array([(len(scan_ages(case)), case.labels["label"]) for case in cases]).T
+        if (shares := scan_count_shares(scans, truth)) is None:
+            return {"latest_scans": None}
+        # Training then never shows more scans than both classes have.
+        most = int(min(scans[truth == label].max() for label in (0, 1)))
+        return {"latest_scans": most if most < scans.max() else None, "scan_count_shares": shares.tolist()}
 
-    def limit_notes(self, limit: int | None) -> list[str]:
-        return [
-            f"Among the training cases the number of scans tells the label, so the network reads only the latest "
-            f"{limit} of each patient's scans. The setting latest_scans changes that."
-        ] * (limit is not None and self._latest_scans == "auto")
+    def count_notes(self, counts: Mapping[str, Any]) -> list[str]:
+        said = []
+        if counts.get("scan_count_shares"):
+            said.append("training hides scans at random until both classes have the same numbers")
+        if counts.get("latest_scans") and self._latest_scans == "auto":
+            said.append(f"the network uses only the latest {counts['latest_scans']} of each patient's scans")
+        start = "Among the training cases the number of scans tells the label, so"
+        return [f"{start} {', and '.join(said)}. The setting latest_scans changes that."] if said else []
 
     def notes(self) -> list[str]:
-        return self.limit_notes(self.known("latest_scans", None))
+        return self.count_notes(self._saved)
 
     def prepare(self, cases: Sequence[Case], earlier: Path | None) -> None:
         """For training: fit. The run whose weights it starts from keeps its scales and its categories."""
@@ -91,7 +100,7 @@ class HistoryAssets(Assets):
             for name, levels in own["levels"].items():
                 if new := sorted(set(levels) - set(self._saved["levels"][name])):
                     raise InputError(f"the initial weights were not trained on the {name} {new[0]!r}")
-            self._saved["latest_scans"] = own["latest_scans"]
+            self._saved |= {name: own.get(name) for name in ("latest_scans", "scan_count_shares")}
 
     def save(self, folder: Path) -> None:
         write_json(folder / "assets.json", self._saved)
@@ -125,7 +134,7 @@ class HistoryAssets(Assets):
 
     def _fitted(self, cases: Sequence[Case]) -> dict[str, Any]:
         names = [*self.numbers, *self.categories]
-        found: dict[str, Any] = {"latest_scans": self.scan_limit(cases), "variables": names, "scales": {}, "levels": {}}
+        found = self.scan_counts(cases) | {"variables": names, "scales": {}, "levels": {}}
         for at, name in enumerate(names):
             values = [value for case in cases if (value := case.inputs["clinical"][at]) is not None]
             if not values:

@@ -130,7 +130,7 @@ class ScanHistories(Cohort, FollowsPoints):
             for name, words in (("scan_count_auc", "the number of scans alone"), ("schedule_auc", "that and the dates"))
             if name in found
         ]
-        return [*told, *self.assets.limit_notes(self.assets.scan_limit(parts["train"]))]
+        return [*told, *self.assets.count_notes(self.assets.scan_counts(parts["train"]))]
 
     def _regions(self, row: Row) -> list[Source]:
         if self.column == "image":

@@ -34,11 +34,11 @@ def guess_from_schedule(schedules: np.ndarray, truth: np.ndarray, patients: Sequ
     return [{"scan_count_risk": count, "schedule_risk": schedule} for count, schedule in risks]
 
 
-def safe_scan_count(scans: np.ndarray, truth: np.ndarray) -> int | None:
-    """The most scans a patient that can be read without their number telling the label; None for all."""
-    for limit in np.unique(scans)[::-1].tolist():
-        counts = np.unique(np.minimum(scans, limit), return_inverse=True)[1]
-        table = np.array([np.bincount(counts[truth == label], minlength=counts.max() + 1) for label in (0, 1)])
-        if not auc(truth, (table[1] / table.sum(0))[counts]) > LEAK_AUC or chi2_contingency(table).pvalue > LEAK_P:
-            break
-    return None if limit == scans.max() else limit
+def scan_count_shares(scans: np.ndarray, truth: np.ndarray) -> np.ndarray | None:
+    """If the number of scans tells the label: for each class, the share of patients with at most 0, 1, 2, ... scans."""
+    table = np.array([np.bincount(scans[truth == label], minlength=scans.max() + 1) for label in (0, 1)])
+    if not auc(truth, (table[1] / table.sum(0).clip(1))[scans]) > LEAK_AUC:
+        return None
+    if chi2_contingency(table[:, table.any(0)]).pvalue > LEAK_P:
+        return None
+    return table.cumsum(1) / table.sum(1, keepdims=True)

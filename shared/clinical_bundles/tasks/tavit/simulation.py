@@ -129,7 +129,7 @@ def _around(nodule: Source) -> Tissue:
     return _on_grid(sample, (111, 111, 13), (0.4, 0.4, 1.0))
 
 
-def _resized(tissue: Tissue, radius_mm: float, scale: float) -> Tissue:
+def resized(tissue: Tissue, radius_mm: float, scale: float) -> Tissue:
     """Scale a ball about the centre. The tissue around it keeps its volume, and moves to fill the space."""
 
     def sample(offsets_mm: np.ndarray) -> np.ndarray:
@@ -142,7 +142,7 @@ def _resized(tissue: Tissue, radius_mm: float, scale: float) -> Tissue:
 
 def _shrunk(tissue: Tissue, diameter_mm: float, blur_only: bool, scale: float) -> Tissue:
     radius = 0.6 * diameter_mm + 1
-    smaller = _resized(tissue, radius, scale)
+    smaller = resized(tissue, radius, scale)
     return (
-        _resized(_on_grid(smaller, (59, 59, 5), (0.75, 0.75, 1.0)), radius * scale, 1 / scale) if blur_only else smaller
+        resized(_on_grid(smaller, (59, 59, 5), (0.75, 0.75, 1.0)), radius * scale, 1 / scale) if blur_only else smaller
     )

@@ -45,11 +45,11 @@ class CropRegions(CropCT):
 
         crops = for_each(inputs["regions"], lambda each: self.crop(each, opened(replace(each, center_lps_mm=None))))
         if not inputs.get("repeats_allowed"):
-            _require_different_scans(inputs["regions"], inputs["age_months"])
+            require_different_scans(inputs["regions"], inputs["age_months"])
         return _history(inputs, [crop[None] for crop in crops])
 
 
-def _require_different_scans(regions: Sequence[Source], age_months: Sequence[float]) -> None:
+def require_different_scans(regions: Sequence[Source], age_months: Sequence[float]) -> None:
     """A copy of a file has another name, and outside DICOM no UID. It has the same grid and voxels."""
     grids: dict[bytes, list[tuple[Source, float]]] = {}
     for source, age in {

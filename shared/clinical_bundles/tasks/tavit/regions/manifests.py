@@ -33,6 +33,8 @@ def whole_scan(row: Row) -> Source:
 class Step:
     """Faults in the table stop a step before its work. A scan that fails later keeps its row, with an ``error``."""
 
+    file = "manifest.csv"
+
     def __init__(self, manifest: Path, folder: Path) -> None:
         table = read_table(
             manifest, (*REQUIRED, *PLACE, "series_uid", "sex", NODULE_ID, SKIP_COLUMN, "error"), others=True
@@ -64,14 +66,13 @@ class Step:
         """Claim the folder for this ``command`` (any description of the work), and write the manifest at the end."""
         with filling(self.folder, [self.manifest.resolve(), command]):
             yield
-            write_table(
-                self.folder / "manifest.csv", [cells for _, cells in sorted(self._written, key=lambda row: row[0])]
-            )
-        print(f"Wrote {len(self._written)} rows: {self.folder / 'manifest.csv'}")
+            write_table(self.folder / self.file, self.written())
+        print(f"Wrote {len(self._written)} rows: {self.folder / self.file}")
         if self._errors:
-            raise InputError(
-                f"some rows have an error, and cannot be scored until it is mended; {fault_list(self._errors)}"
-            )
+            raise InputError(f"some rows have an error in place of a result; {fault_list(self._errors)}")
+
+    def written(self) -> list[Cells]:
+        return [cells for _, cells in sorted(self._written, key=lambda row: row[0])]
 
     def patients(self) -> Iterator[list[Row]]:
         """The rows of each patient who is not done yet, less those whose files are mixed up."""

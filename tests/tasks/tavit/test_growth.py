@@ -1,0 +1,75 @@
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chests import write_chest
+from clinical_bundles.tasks.tavit.doubling import Size, volume_change
+from commands import cli, read, write
+
+NODULE = np.array([21.0, 3.0, -2.0])
+DATES = ("2020-01-01", "2020-07-01", "2021-07-01")
+
+
+@pytest.fixture(scope="module")
+def scans(tmp_path_factory):
+    """One patient whose nodule stays at 9 mm and then grows to 12.5 mm, each scan with its own table position."""
+    folder, rows = tmp_path_factory.mktemp("growth"), []
+    for at, (day, diameter) in enumerate(zip(DATES, (9, 9.1, 12.5), strict=True)):
+        point = write_chest(folder / f"{at}.nii", NODULE, diameter, 0, (7 * at, -5 * at, 30 * at))
+        rows.append(
+            {"patient_id": "<a>", "date": day, "image": folder / f"{at}.nii"} | dict(zip("xyz", point, strict=True))
+        )
+    return rows
+
+
+def unmarked(row):
+    return {name: value for name, value in row.items() if name not in "xyz"}
+
+
+def test_one_click_gives_volumes_change_and_doubling_time(scans, tmp_path):
+    rows = [unmarked(scans[2]), scans[1] | {"x": scans[1]["x"] + 2}, unmarked(scans[0])]
+    cli("growth", write(tmp_path / "m.csv", rows), tmp_path / "out")
+    found = read(tmp_path / "out" / "growth.csv")
+    assert [(row["date"], row["nodule_id"], row["change"]) for row in found] == list(
+        zip(DATES, "111", ("", "stable", "growing"), strict=True)
+    )
+    for row, scan in zip(found, scans, strict=True):
+        assert [float(row[f"center_{axis}"]) for axis in "xyz"] == pytest.approx([scan[axis] for axis in "xyz"], abs=1)
+    truth = 365 * np.log(2) / np.log((12.5 / 9.1) ** 3)
+    low, value, high = (float(found[2][f"previous_doubling_days{end}"]) for end in ("_ci_low", "", "_ci_high"))
+    assert low < truth < high and value == pytest.approx(truth, rel=0.2)
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "&lt;a&gt;" in page and "doubles in" in page and (tmp_path / "out" / found[0]["growth_picture"]).exists()
+
+
+def test_a_nodule_that_is_clicked_in_every_scan_is_one_nodule(scans, tmp_path):
+    cli("growth", write(tmp_path / "m.csv", scans), tmp_path / "out")
+    assert [row["nodule_id"] for row in read(tmp_path / "out" / "growth.csv")] == ["1"] * 3
+
+
+def test_wrong_scans_and_clicks_get_their_cause_and_cost_no_other_row(scans, tmp_path):
+    write_chest(tmp_path / "stranger.nii", NODULE, 14, 5)
+    shutil.copy(scans[0]["image"], tmp_path / "copy.nii")
+    rows = [scans[0], unmarked(scans[2])]
+    rows += [unmarked(scans[1]) | {"image": tmp_path / "stranger.nii"}]
+    rows += [unmarked(scans[1]) | {"image": tmp_path / "copy.nii", "date": "2022-01-01"}]
+    rows += [scans[1] | {"patient_id": "b", "x": scans[1]["x"] - 21}, unmarked(scans[2]) | {"patient_id": "c"}]
+    with pytest.raises(SystemExit, match="4 faults"):
+        cli("growth", write(tmp_path / "m.csv", rows), tmp_path / "out")
+    found = read(tmp_path / "out" / "growth.csv")
+    causes = ("", "not found again", "", "given twice", "no nodule was outlined", "has a marked nodule")
+    for row, cause in zip(found, causes, strict=True):
+        assert cause in row["error"] and bool(row["volume_mm3"]) != bool(cause)
+    assert found[2]["change"] == "growing"
+
+
+@given(st.floats(20, 1e5), st.floats(20, 1e5), st.integers(0, 4000), st.floats(0.5, 5))
+def test_growth_is_shrinking_backwards_and_its_interval_excludes_no_change(first, second, days, thickness):
+    forwards = volume_change(Size(0, first, thickness), Size(days, second, 1))
+    backwards = volume_change(Size(0, second, 1), Size(days, first, thickness))
+    assert (forwards["change"] == "growing") == (backwards["change"] == "shrinking")
+    assert (forwards["doubling_days_ci_high"] is not None) == (forwards["change"] == "growing" and days > 0)
+    assert forwards["change"] == "stable" or max(first / second, second / first) > 1.25
