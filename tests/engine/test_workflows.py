@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 import clinical_bundles
 from clinical_bundles.engine import Recipe
 from clinical_bundles.engine.recipe import WORKFLOWS
+from clinical_bundles.locations import bundle_folder
 from clinical_bundles.metrics import with_intervals
 from commands import SMALL, absolute_rows, cli, config, infer, metrics, monai_command, read, shell, train, write
 from scans import BIRTH, NAME, write_chest
@@ -63,6 +64,18 @@ def test_metrics_derive_from_the_predictions_of_the_test_part(bundle, runs):
     }
     again = with_intervals(Recipe.read(runs[bundle], "evaluate.json")["scores"], rows)
     assert again.items() <= metrics(runs[bundle] / "eval").items()
+
+
+def test_a_zip_does_not_claim_to_know_its_training_cases_and_scores_have_their_counts(
+    runs, manifests, tmp_path, capsys
+):
+    cli("export", runs["tavit"], tmp_path / "a.zip")
+    rows = infer(bundle_folder(tmp_path / "a.zip"), manifests["tavit"], tmp_path / "out", "evaluation")
+    found = metrics(tmp_path / "out")
+    assert found["cases_seen_in_training"] is None and {row["seen_in_training"] for row in rows} == {""}
+    assert (found["events"], found["auc_cases"], found["threshold"]) == (20, 40, 0.5)
+    assert "no record of its training cases" in capsys.readouterr().out
+    assert "clinical-bundles study tavit" in (runs["tavit"] / "docs" / "README.md").read_text()
 
 
 def test_evaluation_scores_only_patients_that_the_run_never_met(runs, manifests, tmp_path):

@@ -3,10 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pycocoevalcap.bleu.bleu import Bleu
+from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from clinical_bundles.metrics import binary_scores, stated_findings, text_scores, with_intervals
 from clinical_bundles.metrics.wording import scored_words
+from clinical_bundles.studies.comparison import VariantResult, paired_tests
 from clinical_bundles.tasks.hcc_grading import GradeScores
 from clinical_bundles.tasks.nodule_rating import RatingScores
 from clinical_bundles.tasks.tavit import RiskScores
@@ -40,6 +42,27 @@ def test_copies_of_a_patient_do_not_narrow_the_interval():
     once, often = with_intervals(RiskScores(), rows), with_intervals(RiskScores(), rows * 5)
     assert once["auc_ci_low"] < once["auc"] < once["auc_ci_high"]
     assert often == pytest.approx(once)
+
+
+def test_perfect_scores_on_few_events_get_wide_intervals_or_none():
+    def scored(events):
+        rows = [{"patient_id": f"p{n}", "true_label": n < events, "risk": 0.1 + 0.8 * (n < events)} for n in range(30)]
+        return with_intervals(RiskScores(), rows)
+
+    assert scored(12)["sensitivity_ci_low"] == pytest.approx(binomtest(12, 12).proportion_ci().low, abs=1e-6)
+    assert scored(1)["auc_ci_low"] < 0.5 and scored(1)["sensitivity_ci_low"] == pytest.approx(0.025)
+    assert "brier_ci_low" not in scored(12)
+
+
+@pytest.mark.parametrize(("events", "tested"), [(3, False), (30, True)])
+def test_chance_does_not_beat_a_baseline_below_chance_and_few_events_give_no_test(events, tested):
+    def result(name, risk):
+        rows = [{"patient_id": f"p{n}", "true_label": n < events, "risk": risk(n)} for n in range(60)]
+        return VariantResult(name, RiskScores(), {0: [rows]})
+
+    tests = paired_tests([result("chance", lambda n: 0.2 + n % 3 / 10), result("inverse", lambda n: n / 60)])
+    (test,) = (own for own in tests if own["score"] == "auc")
+    assert test["difference"] == 0 and (test["p"] > 0.5 if tested else np.isnan(test["p"]))
 
 
 def test_an_undefined_score_is_left_out():

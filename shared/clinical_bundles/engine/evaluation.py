@@ -4,15 +4,18 @@ from pathlib import Path
 from typing import Any
 
 from .. import ranks
-from ..contracts import Control
+from ..contracts import Control, Prediction
 from ..data import Case, CaseStore, describe
 from ..io import filling, write_json, write_table
-from ..metrics import patients_of, with_intervals
+from ..metrics import HasGroups, columns_for, patients_of, with_intervals
+from ..metrics.binary import THRESHOLD
+from ..metrics.intervals import LEAST_TO_COMPARE
 from ..reporting import CaseView, Evidence, headline, write_report
 from .cohorts import CheckedCohort
 from .features import with_features
 from .model import Model, with_truth
 from .predictor import Predictor
+from .recipe import Recipe
 from .run_folder import RunFolder, output_folder
 
 
@@ -40,9 +43,10 @@ def write_evaluation(
     for name, control in controls.items():
         for row, values in zip(rows, model.predict(cases, control(cases, store)), strict=True):
             row |= {f"{name}_{column}": values[column] for column in control.columns}
-    for met, row in zip(run.seen().has(cases, cohort.digests), rows, strict=True):
+    seen = run.seen()
+    for met, row in zip(seen.has(cases, cohort.digests), rows, strict=True):
         row |= (recipe.get("fixed_answer") or {}) | {
-            "seen_in_training": int(met),
+            "seen_in_training": int(met) if seen else None,
             "trained_on": record["trained_on"],
             "error": "",
         }
@@ -65,12 +69,23 @@ def write_evaluation(
                 else "So these scores say nothing about new patients, and their names start with seen_."
             )
         )
+    if not seen:
+        notes.append(
+            "This model has no record of its training cases, as no zip has. Make sure that none is among these."
+        )
+    counts = _event_counts(recipe, kept)
+    if counts and (fewest := min(counts["events"], counts["auc_cases"] - counts["events"])) < LEAST_TO_COMPARE:
+        notes.append(
+            f"Only {fewest} of the scored cases are in the smaller class, so these scores say little. "
+            f"Cross-validation tests every case: clinical-bundles study {recipe.meta['name']} "
+            "--manifest YOUR_MANIFEST --output_dir study"
+        )
     if not fresh:
         metrics = {f"seen_{name}": value for name, value in metrics.items()}
-    metrics |= {
+    metrics |= counts | {
         "cases": len(kept),
         "patients": len(set(patients_of(kept))),
-        "cases_seen_in_training": len(rows) - len(fresh),
+        "cases_seen_in_training": len(rows) - len(fresh) if seen else None,
     }
     write_json(folder / "metrics.json", metrics)
 
@@ -83,3 +98,12 @@ def write_evaluation(
     evaluated_on = describe([cases[at] for at in scored])
     write_report(folder / "report.html", recipe.meta, evidence, recipe["figures"], metrics, evaluated_on, notes)
     return metrics, notes
+
+
+def _event_counts(recipe: Recipe, rows: list[Prediction]) -> dict[str, float]:
+    """What the scores of a yes-or-no outcome rest on."""
+    scores = recipe.scores
+    if not isinstance(scores, HasGroups) or "auc" not in (groups := scores.groups(columns_for(scores, rows))):
+        return {}
+    events, others = (int(mask.sum()) for mask in groups["auc"])
+    return {"events": events, "auc_cases": events + others, "threshold": THRESHOLD} if events + others else {}

@@ -42,6 +42,9 @@ class Seen:
             words[0][1], *({mark for kind, mark in words if kind == own} for own in ("image", "patient", "inherited"))
         )
 
+    def __bool__(self) -> bool:
+        return bool(self.images or self.patients or self.unsorted or self.inherited)
+
     def save(self, path: Path) -> None:
         inherited = self.inherited | set(_slow_hashes(self.salt, self.unsorted))
         kinds = {"salt": {self.salt}, "image": self.images, "patient": self.patients, "inherited": inherited}

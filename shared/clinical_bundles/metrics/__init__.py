@@ -1,17 +1,20 @@
 """Scores and their intervals, all derived from the rows of predictions.csv."""
 
-from .binary import auc, binary_scores
+from .binary import auc, binary_groups, binary_scores
 from .findings import stated_findings
 from .intervals import (
     Columns,
+    HasGroups,
     PerCase,
     Rows,
     Scores,
     bootstrap,
     columns_for,
+    group_sizes,
     has_interval,
     interval,
     patients_of,
+    score_interval,
     to_columns,
     with_intervals,
 )
@@ -19,16 +22,20 @@ from .text import text_scores
 
 __all__ = [
     "Columns",
+    "HasGroups",
     "PerCase",
     "Rows",
     "Scores",
     "auc",
+    "binary_groups",
     "binary_scores",
     "bootstrap",
     "columns_for",
+    "group_sizes",
     "has_interval",
     "interval",
     "patients_of",
+    "score_interval",
     "stated_findings",
     "text_scores",
     "to_columns",

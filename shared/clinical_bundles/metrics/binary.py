@@ -2,6 +2,8 @@
 
 import numpy as np
 
+THRESHOLD = 0.5
+
 
 def auc(truth: np.ndarray, score: np.ndarray) -> float:
     """The area under the ROC curve, ties counting half. NaN unless both classes are there."""
@@ -20,7 +22,7 @@ def binary_scores(truth: np.ndarray, probability: np.ndarray) -> dict[str, float
     """Scores at the threshold 0.5, each beside that of the best constant answer for these cases."""
 
     def scores(given: np.ndarray) -> dict[str, float]:
-        right = (given >= 0.5) == truth
+        right = (given >= THRESHOLD) == truth
         sensitivity, specificity = mean(right[truth == 1]), mean(right[truth == 0])
         return {
             "auc": auc(truth, given),
@@ -34,3 +36,10 @@ def binary_scores(truth: np.ndarray, probability: np.ndarray) -> dict[str, float
 
     constant = scores(np.full(len(truth), mean(truth)))
     return scores(probability) | {f"constant_{name}": value for name, value in constant.items()}
+
+
+def binary_groups(truth: np.ndarray) -> dict[str, list[np.ndarray]]:
+    """The cases behind each of ``binary_scores``. A truth that is neither 0 nor 1 is not scored."""
+    events, others = truth == 1, truth == 0
+    shares = {"accuracy": [events | others], "sensitivity": [events], "specificity": [others]}
+    return shares | {name: [events, others] for name in ("auc", "balanced_accuracy", "brier", "log_loss")}

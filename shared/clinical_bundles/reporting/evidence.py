@@ -50,7 +50,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Panel:
-    """A part of a report. ``table`` is rows of text, the first of them the header. ``picture`` is a file beside the page."""
+    """A part of a report. ``table`` is rows of text, the header first. ``picture`` is a file beside the page."""
 
     title: str
     caption: str

@@ -18,7 +18,11 @@ from ..io import atomic_write, write_text
 from ..metrics import Scores
 from .evidence import GREY, CaseView, Evidence, Panel
 
-COUNTS = ("cases", "patients", "cases_seen_in_training")
+COUNTS = ("cases", "patients", "cases_seen_in_training", "events", "auc_cases", "threshold")
+INTERVALS = (
+    "Intervals are from 1,000 resamples of the patients, widened for small samples. "
+    "A score has none where too few cases allow no true one."
+)
 
 
 @contextmanager
@@ -62,6 +66,19 @@ def score_table(metrics: Mapping[str, float]) -> list[list[str]]:
     return table
 
 
+def counted(metrics: Mapping[str, float]) -> str:
+    """What the scores rest on, in words."""
+    text = f"{metrics['cases']} cases of {metrics['patients']} patients"
+    if "events" not in metrics:
+        return text
+    return (
+        text
+        + "; the AUC and accuracy rest on {auc_cases} cases with {events} events, at the cut-off {threshold}".format(
+            **metrics
+        )
+    )
+
+
 def headline(scores: Scores, metrics: Mapping[str, float]) -> str:
     shown = (*scores.headline, *(scores.shortcuts if isinstance(scores, HasShortcuts) else ()))
     lines = [
@@ -69,7 +86,7 @@ def headline(scores: Scores, metrics: Mapping[str, float]) -> str:
         for name, value, span, constant in score_table(metrics)[1:]
         if name.removeprefix("seen_") in shown
     ]
-    return "\n".join([f"{metrics['cases']} cases of {metrics['patients']} patients", *lines])
+    return "\n".join([counted(metrics), *lines])
 
 
 def write_page(
@@ -96,7 +113,7 @@ def write_report(
     notes: Sequence[str],
 ) -> None:
     caption = (
-        "Intervals are from 1,000 resamples of the patients. The constant answer is the best single answer "
+        f"{counted(metrics)}. {INTERVALS} The constant answer is the best single answer "
         "for these cases or, for text, the most typical training report. A score that these cases leave undefined, "
         "such as the AUC of one class, is left out."
     )
@@ -112,9 +129,9 @@ def write_report(
 def write_model_card(
     path: Path, meta: Mapping[str, Any], record: Mapping[str, Any], metrics: Mapping[str, float], notes: Sequence[str]
 ) -> None:
+    basis = metrics and f"Tested on {counted(metrics)}. Nothing was chosen on them. {INTERVALS}"
     write_text(
-        path,
-        render("model_card.md", meta=meta, record=record, metrics=metrics, notes=notes, table=score_table(metrics)),
+        path, render("model_card.md", meta=meta, record=record, basis=basis, notes=notes, table=score_table(metrics))
     )
 
 

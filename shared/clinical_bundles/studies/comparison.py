@@ -6,7 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ..metrics import Rows, Scores, bootstrap, columns_for, has_interval, interval, patients_of
+from ..metrics import (
+    Rows,
+    Scores,
+    bootstrap,
+    columns_for,
+    group_sizes,
+    has_interval,
+    interval,
+    patients_of,
+    score_interval,
+)
+from ..metrics.intervals import LEAST_TO_COMPARE, RESAMPLES
 
 
 class VariantResult:
@@ -15,14 +26,15 @@ class VariantResult:
     A seed's folds are pooled, and pooled scores are averaged over the seeds, in each resample too.
     """
 
-    def __init__(self, name: str, scores: Scores, runs: Mapping[int, list[Rows]]) -> None:
+    def __init__(self, name: str, scores: Scores, runs: Mapping[int, list[Rows]], count: int = RESAMPLES) -> None:
         self.name = name
         pools = [[row for rows in folds for row in rows] for folds in runs.values()]
         self.patients = patients_of(pools[0])
         self.per_run = _stack([scores(columns_for(scores, rows)) for folds in runs.values() for rows in folds])
         columns = [columns_for(scores, pool) for pool in pools]
         self.pooled = {name: values.mean() for name, values in _stack(list(map(scores, columns))).items()}
-        drawn = _stack([bootstrap(scores, each, self.patients) for each in columns])
+        self.sizes = group_sizes(scores, columns[0], self.patients)
+        drawn = _stack([bootstrap(scores, each, self.patients, count) for each in columns])
         self.drawn = {name: values.mean(0) * (1 if has_interval(name) else np.nan) for name, values in drawn.items()}
         self.scores = [
             name for name, value in self.pooled.items() if np.isfinite(value) and not name.startswith("constant_")
@@ -30,7 +42,7 @@ class VariantResult:
 
     def summary(self, score: str) -> dict[str, Any]:
         runs = self.per_run[score][np.isfinite(self.per_run[score])]
-        low, high = interval(self.drawn[score])
+        low, high = score_interval(score, self.pooled[score], self.drawn[score], self.sizes.get(score, ()))
         return {
             "variant": self.name,
             "score": score,
@@ -50,19 +62,27 @@ def _stack(tables: list[Any]) -> dict[str, np.ndarray]:
 
 
 def paired_tests(results: list[VariantResult]) -> list[dict[str, Any]]:
-    """For each pair and shared score: the difference, its interval, and a two-sided bootstrap p."""
+    """For each pair and shared score: the difference, its interval, and a two-sided bootstrap p.
+
+    An AUC below chance counts as chance, so that nothing wins by that. Too few patients in a class give no test.
+    """
     tests = []
     for reference, other in combinations(results, 2):
         # Variants that were split differently have no pairs.
         for score in other.scores if other.patients == reference.patients else ():
             if score in reference.scores and has_interval(score):
-                drawn = other.drawn[score] - reference.drawn[score]
-                drawn = drawn[np.isfinite(drawn)]
-                low, high = interval(drawn)
-                tail = (min((drawn <= 0).sum(), (drawn >= 0).sum()) + 1) / (len(drawn) + 1)
-                difference = other.pooled[score] - reference.pooled[score]
                 names = {"variant": other.name, "reference": reference.name, "score": score}
-                tests.append(
-                    names | {"difference": difference, "ci_low": low, "ci_high": high, "p": min(1.0, 2 * tail)}
-                )
+                tests.append(names | _paired_test(reference, other, score))
     return tests
+
+
+def _paired_test(reference: VariantResult, other: VariantResult, score: str) -> dict[str, float]:
+    floor = 0.5 if score.endswith("auc") else -np.inf
+    difference = max(other.pooled[score], floor) - max(reference.pooled[score], floor)
+    drawn = other.drawn[score].clip(floor) - reference.drawn[score].clip(floor)
+    drawn = drawn[np.isfinite(drawn)]
+    sizes = reference.sizes.get(score, [(len(set(reference.patients)), 0)])
+    if min(sizes)[0] < LEAST_TO_COMPARE:
+        return {"difference": difference} | dict.fromkeys(("ci_low", "ci_high", "p"), np.nan)
+    (low, high), tail = interval(drawn), (min((drawn <= 0).sum(), (drawn >= 0).sum()) + 1) / (len(drawn) + 1)
+    return {"difference": difference, "ci_low": low, "ci_high": high, "p": min(1.0, 2 * tail)}

@@ -17,7 +17,8 @@ from .comparison import VariantResult, paired_tests
 
 METHOD = (
     "Mean and SD are over the runs; runs share training cases, so the SD is no confidence interval. "
-    "Pooled scores are on all test cases together, with 95% intervals from 1,000 resamples of the patients. "
+    "Pooled scores are on all test cases together, with 95% intervals from 1,000 resamples of the patients, "
+    "widened for small samples. "
     "Differences are paired, on the same resamples, and p is not corrected for multiple comparisons."
 )
 
@@ -45,27 +46,22 @@ def as_text(table: list[list[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
 
 
+def _with_interval(row: dict[str, Any], name: str, form: str) -> str:
+    span = "" if np.isnan(row["ci_low"]) else f" ({row['ci_low']:{form}} to {row['ci_high']:{form}})"
+    return f"{row[name]:{form}}{span}"
+
+
 def _panel(rows: list[dict[str, Any]], tests: list[dict[str, Any]]) -> Panel:
     score, reference, constant = rows[0]["score"], rows[0]["variant"], rows[0]["constant"]
     against = {test["variant"]: test for test in tests if (test["score"], test["reference"]) == (score, reference)}
     table = [["Variant", "Mean", "SD", "Pooled (95% interval)", f"Against {reference}", "p"]]
     for row in rows:
         spread = "" if np.isnan(row["sd"]) else f"{row['sd']:.3f}"
-        cells = [
-            row["variant"],
-            f"{row['mean']:.3f}",
-            spread,
-            "{pooled:.3f} ({ci_low:.3f} to {ci_high:.3f})".format(**row),
-        ]
-        test = against.get(row["variant"])
-        table.append(
-            cells
-            + (
-                ["{difference:+.3f} ({ci_low:+.3f} to {ci_high:+.3f})".format(**test), f"{test['p']:.3f}"]
-                if test
-                else ["", ""]
-            )
-        )
+        cells = [row["variant"], f"{row['mean']:.3f}", spread, _with_interval(row, "pooled", ".3f")]
+        if test := against.get(row["variant"]):
+            p = "too few patients" if np.isnan(test["p"]) else f"{test['p']:.3f}"
+            cells += [_with_interval(test, "difference", "+.3f"), p]
+        table.append(cells + [""] * (6 - len(cells)))
     figure = new_figure(7, 0.6 + 0.22 * len(rows))
     axes = figure.subplots()
     names = [row["variant"] for row in rows]

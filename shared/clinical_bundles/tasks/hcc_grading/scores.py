@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ...metrics import Columns, PerCase, Rows, Scores, auc
+from ...metrics import Columns, HasGroups, PerCase, Rows, Scores, auc
 from ...metrics.binary import mean
 from .grades import grades_of
 
 
-class GradeScores(Scores, PerCase):
+class GradeScores(Scores, PerCase, HasGroups):
     """Recall, precision, F1 and AUC are one grade against the rest, averaged over the grades that occur.
 
     A grade that is never predicted has precision 0. ``majority_accuracy`` is the commonest grade's share.
@@ -27,6 +27,9 @@ class GradeScores(Scores, PerCase):
             "chosen": np.array([self.grades.index(row["grade"]) for row in rows]),
             "chances": np.array([[row[f"probability_{grade}"] for grade in self.grades] for row in rows], float),
         }
+
+    def groups(self, columns: Columns) -> dict[str, list[np.ndarray]]:
+        return {"accuracy": [np.ones(len(columns["truth"]), bool)]}
 
     def confusion(self, truth: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """Cases by true grade (rows) and predicted grade."""

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ...contracts import HasCompared
-from ...metrics import Columns, Scores, auc, binary_scores
+from ...metrics import Columns, HasGroups, Scores, auc, binary_groups, binary_scores
 from ...metrics.binary import mean
 from .ratings import NO_CLASS, RATINGS, Rating, outputs_of
 
 
-class RatingScores(Scores, HasCompared):
+class RatingScores(Scores, HasCompared, HasGroups):
     """Malignancy on the nodules rated under 2.75 or over 3.25, and each rating on all that have it.
 
     A rating has its mean absolute error, the share within one grade, and accuracy and AUC on its two classes.
@@ -43,6 +43,22 @@ class RatingScores(Scores, HasCompared):
                     scores |= self._one_rating(task, rating, given, truth, chosen)
                     errors.append(mean(np.abs(np.log(given / truth) if rating.logarithmic else given - truth)))
         return scores | {"mean_error": mean(np.array(errors))}
+
+    def groups(self, columns: Columns) -> dict[str, list[np.ndarray]]:
+        found: dict[str, list[np.ndarray]] = {}
+        for task in (task for task in RATINGS if f"true_{task}" in columns):
+            truth, given = (
+                columns[f"true_{task}"],
+                columns.get("malignancy_probability" if task == "malignancy" else task),
+            )
+            known = ~np.isnan(truth + (np.nan if given is None else given))
+            two, three = (np.where(known, RATINGS[task].classes(truth, count), NO_CLASS) for count in (2, 3))
+            groups = binary_groups(two)
+            found |= (
+                groups if task == "malignancy" else {f"{task}_{name}": groups[name] for name in ("accuracy", "auc")}
+            )
+            found |= {f"{task}_within_one": [known], f"{task}_three_class_accuracy": [three != NO_CLASS]}
+        return found
 
     def truth_and_probability(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
         if "malignancy_probability" not in columns or "true_malignancy" not in columns:

@@ -134,7 +134,7 @@ class HistoryAssets(Assets):
 
     def _fitted(self, cases: Sequence[Case]) -> dict[str, Any]:
         names = [*self.numbers, *self.categories]
-        found = self.scan_counts(cases) | {"variables": names, "scales": {}, "levels": {}}
+        found: dict[str, Any] = self.scan_counts(cases) | {"variables": names, "scales": {}, "levels": {}}
         for at, name in enumerate(names):
             values = [value for case in cases if (value := case.inputs["clinical"][at]) is not None]
             if not values:

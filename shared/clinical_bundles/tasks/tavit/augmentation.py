@@ -21,7 +21,7 @@ class RandomHistory:
         new_region: the share whose latest scan gets a region of another patient, who has no cancer.
 
     Shape:
-        - image: ``(batch, regions, ...)``; age_months, valid: ``(batch, regions)``. The result may have one more region.
+        - image: ``(batch, regions, ...)``; age_months, valid: ``(batch, regions)``. The result may have a region more.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ def _thinned(ages: Tensor, valid: Tensor) -> Tensor:
 
 
 def _with_equal_counts(ages: Tensor, valid: Tensor, labels: Tensor, shares: Tensor) -> Tensor:
-    """``shares[label, n]`` of a class have at most n scans. Each patient keeps their quantile, in the fewer of the two."""
+    """``shares[label, n]`` of a class have at most n scans. A patient keeps their quantile, among the fewer scans."""
     rank = scans_since(ages, valid)
     count = ((rank * valid).amax(1).long() + 1).clamp(max=shares.shape[1] - 1)
     quantile = torch.lerp(shares[labels, count - 1], shares[labels, count], _draw(ages[:, 0]))

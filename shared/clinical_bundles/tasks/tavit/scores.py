@@ -3,10 +3,10 @@
 import numpy as np
 
 from ...contracts import HasShortcuts
-from ...metrics import Columns, Scores, auc, binary_scores
+from ...metrics import Columns, HasGroups, Scores, auc, binary_groups, binary_scores
 
 
-class ScheduleScores(Scores, HasShortcuts):
+class ScheduleScores(Scores, HasShortcuts, HasGroups):
     """How well the guesses from the number of scans and from their dates tell ``true_label``.
 
     A guess that is worse than chance is an accident of cross-validation, and counts as chance.
@@ -23,6 +23,10 @@ class ScheduleScores(Scores, HasShortcuts):
             for name, risk in guesses.items()
             if risk is not None
         }
+
+    def groups(self, columns: Columns) -> dict[str, list[np.ndarray]]:
+        groups = binary_groups(columns["true_label"])
+        return groups | dict.fromkeys(self.shortcuts, groups["auc"])
 
 
 class RiskScores(ScheduleScores):

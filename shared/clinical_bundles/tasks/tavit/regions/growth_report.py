@@ -58,7 +58,7 @@ def nodule_figure(visits: Sequence[Visit]) -> Figure:
     """All scans are shown at one scale."""
     columns, rows = min(len(visits), IN_A_ROW), -(-len(visits) // IN_A_ROW)
     figure = new_figure(1.9 * columns + 3.2, 2.4 * rows)
-    scans, plot = figure.subfigures(1, 2, width_ratios=[1.9 * columns, 3.2])
+    scans, plot = figure.subfigures(1, 2, width_ratios=[1.9 * columns, 3.2], squeeze=False)[0]
     side_mm = max([40, *(2 * visit.outline.extent_mm for visit in visits if visit.outline)])
     for at, visit in enumerate(visits):
         _draw_scan(scans.add_subplot(rows, columns, at + 1), visit, side_mm)
