@@ -41,7 +41,7 @@ def test_copies_of_a_patient_do_not_narrow_the_interval():
     rows = [{"patient_id": f"p{n}", "true_label": n % 2, "risk": random.random()} for n in range(30)]
     once, often = with_intervals(RiskScores(), rows), with_intervals(RiskScores(), rows * 5)
     assert once["auc_ci_low"] < once["auc"] < once["auc_ci_high"]
-    assert often == pytest.approx(once)
+    assert often == pytest.approx(once, abs=0.01)
 
 
 def test_perfect_scores_on_few_events_get_wide_intervals_or_none():

@@ -48,7 +48,7 @@ class HistoryNetwork(nn.Module):
 
     @torch.no_grad()
     def calibrate(self, validation: Sequence[tuple[Tensor, Mapping[str, Tensor]]]) -> None:
-        """Shrink overconfident logits towards the share of cancers, given pairs of logits and a batch with ``label``."""
+        """Shrink overconfident logits towards the cancers' share, given pairs of logits and a batch with ``label``."""
         logits, labels = (
             torch.cat(parts).float()
             for parts in zip(*((own, batch["label"]) for own, batch in validation), strict=True)

@@ -77,7 +77,7 @@ def _match_from(start: Affine, vessels: Grid, counted: np.ndarray, other: Scan) 
     if covered.sum() < LEAST_VOXELS / 4:
         return None
     detail = _detail(block.values)
-    moving = replace(block, values=np.where(covered, detail, np.nan))
+    moving = replace(block, values=np.where(covered & _clear_of_tissue(block, 0.1), detail, np.nan))
 
     # Try every shift of the vessels, as the whole chest's map turns and stretches them, on every second voxel.
     half_as_fine = (slice(None, None, 2),) * 3
@@ -106,7 +106,7 @@ def _match_from(start: Affine, vessels: Grid, counted: np.ndarray, other: Scan) 
 
     best = correlation(0)
     lead = best - max(map(correlation, 6 * np.r_[np.eye(3), -np.eye(3)]))
-    return Match(_settled(found, vessels, moving), best, lead)
+    return Match(_settled(found, vessels, replace(block, values=np.where(covered, detail, np.nan))), best, lead)
 
 
 def _settled(found: Affine, vessels: Grid, moving: Grid) -> np.ndarray:
@@ -122,13 +122,17 @@ def _vessels_around(scan: Scan, point: np.ndarray) -> tuple[Grid, np.ndarray]:
     """Fine detail, and where it counts. The chest wall matches in anybody and a nodule may have grown."""
     for half in HALF_WIDTHS_MM:
         block = scan.around(point, half, SPACING_MM)
-        thick = gaussian_filter(block.values, 1.5) > LUNG_BELOW_HU
-        counted = (gaussian_filter(thick.astype(np.float32), 3) < 0.03) & (block.values > -990) & _covered(scan, block)
+        counted = _clear_of_tissue(block, 0.03) & (block.values > -990) & _covered(scan, block)
         if counted.sum() >= LEAST_VOXELS:
             break
     if counted.sum() < LEAST_VOXELS / 4:
         raise InputError("there is too little lung around the region to check a match")
     return replace(block, values=_detail(block.values)), counted
+
+
+def _clear_of_tissue(block: Grid, share: float) -> np.ndarray:
+    """The voxels with less than this share of thick tissue around them."""
+    return gaussian_filter((gaussian_filter(block.values, 1.5) > LUNG_BELOW_HU).astype(np.float32), 3) < share
 
 
 def _coarse(scan: Scan) -> tuple[Grid, np.ndarray]:
