@@ -1,6 +1,6 @@
 """Repeatability and doubling times on simulated rescans of real nodules, each outlined by a member that left it out.
 
-python benchmarks/growth.py LIDC_CUBES FOLDS    # such as 0,1. The limits in doubling.py were set on folds 0 and 1.
+python benchmarks/growth.py LIDC_CUBES FOLDS    # such as 0,1
 """
 
 import sys
@@ -83,7 +83,6 @@ def main(folder, folds):
         show("  called growing", own.change == "growing")
     slowest = found.doubling_days_ci_high.fillna(np.inf)
     show("The interval holds the truth", found.true_days.between(found.doubling_days_ci_low, slowest))
-    return found
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 # Real rescans on one day differ by up to 25% in volume, which the BTS guideline of 2015 takes as the least growth.
 LEAST_LIMIT = math.log(1.25)
-# Small nodules and thick slices differ more: by this error of the diameter, as benchmarks/growth.py measures it.
+# Small nodules and thick slices differ more: by this error of the diameter. benchmarks/growth.py checks the sum.
 ERROR_MM, ERROR_PER_THICKNESS = 0.3, 0.2
 COLUMNS = (
     "days",

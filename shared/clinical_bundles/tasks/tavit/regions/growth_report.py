@@ -27,7 +27,8 @@ META = {
     "limitations": [
         "Look at every outline. One that takes in a vessel, or misses a part, gives a wrong change.",
         "Stable means that the change is within the measurement's repeatability. It does not rule out slow growth.",
-        "Intervals are 95% limits from simulated rescans, widened by the 25% that real rescans differ by.",
+        "Intervals allow for 25% between rescans, and more for small nodules and thick slices. They were checked "
+        "on simulated rescans only.",
         "The malignancy probability imitates radiologists' opinions of one scan. It does not use the growth.",
     ],
 }
