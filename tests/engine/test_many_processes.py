@@ -53,6 +53,7 @@ def test_a_resumed_run_on_two_ranks_equals_an_unbroken_one(trained, bundle):
 def test_validation_on_two_ranks_gives_the_score_of_one_process(manifests, tmp_path):
     """The real command, with batches that do not divide among the ranks."""
     settings = SMALL["tavit"] | {"evaluator::val_data_loader::batch_size": 3, "figures": []}
+    settings["best_epoch"] = "highest_auc"  # Calibration changes the log loss after the last epoch.
     given = {"config_file": configs("tavit"), "manifest": manifests["tavit"], "output_dir": tmp_path / "run"}
     done = torchrun("-m", "monai.bundle", "run", "training", *flags(given | settings))
     assert done.returncode == 0 and done.stdout.count("On the test part") == 1, done.stderr[-4000:]
@@ -60,8 +61,8 @@ def test_validation_on_two_ranks_gives_the_score_of_one_process(manifests, tmp_p
     held = {row["id"] for row in splits if row["split"] == "validation"}
     rows = write(tmp_path / "held.csv", [row for row in absolute_rows(manifests["tavit"]) if row["patient_id"] in held])
     infer(tmp_path / "run", rows, tmp_path / "out", "evaluation", figures=[])
-    alone = json.loads((tmp_path / "out" / "metrics.json").read_text())["seen_log_loss"]
-    assert record["history"][record["best_epoch"] - 1]["validation_log_loss"] == pytest.approx(alone, abs=1e-5)
+    alone = json.loads((tmp_path / "out" / "metrics.json").read_text())["seen_auc"]
+    assert record["history"][record["best_epoch"] - 1]["validation_auc"] == pytest.approx(alone, abs=1e-5)
 
 
 def test_inference_shards_a_manifest_and_keeps_order_and_errors(runs, manifests, tmp_path):

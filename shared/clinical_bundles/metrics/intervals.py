@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from scipy.stats import norm, t
 
 from .small_samples import auc_interval, share_interval
 
@@ -72,11 +73,19 @@ def bootstrap(
     return {name: np.array([each.get(name, np.nan) for each in drawn]) for name in scores(columns)}
 
 
-def interval(drawn: np.ndarray) -> tuple[float, float]:
-    """The middle 95%."""
+def interval(drawn: np.ndarray, patients: int | None = None) -> tuple[float, float]:
+    """The middle 95%, stretched if the ``patients`` of the smallest class are given."""
     defined = drawn[np.isfinite(drawn)]
-    low, high = np.quantile(defined, [0.025, 0.975]) if len(defined) else (np.nan, np.nan)
+    low, high = np.quantile(stretched(defined, patients), [0.025, 0.975]) if len(defined) else (np.nan, np.nan)
     return float(low), float(high)
+
+
+def stretched(drawn: np.ndarray, patients: int | None) -> np.ndarray:
+    """Resamples of few patients vary too little, by the factor between Student's t and the normal (Hesterberg 2015)."""
+    if patients is None:
+        return drawn
+    factor = np.sqrt(patients / (patients - 1)) * t.ppf(0.975, patients - 1) / norm.ppf(0.975)
+    return np.median(drawn) + factor * (drawn - np.median(drawn))
 
 
 def group_sizes(scores: Scores, columns: Columns, patients: Sequence[str]) -> dict[str, list[tuple[int, int]]]:
@@ -101,7 +110,7 @@ def score_interval(
     elif high - low < 1e-9 or any(patients < LEAST_TO_RESAMPLE for patients, _ in sizes):
         return np.nan, np.nan
     else:
-        return low, high
+        return interval(drawn, min(sizes)[0] if sizes else None)
     return min(low, wide[0]), max(high, wide[1])
 
 

@@ -17,7 +17,7 @@ from ..metrics import (
     patients_of,
     score_interval,
 )
-from ..metrics.intervals import LEAST_TO_COMPARE, RESAMPLES
+from ..metrics.intervals import LEAST_TO_COMPARE, RESAMPLES, stretched
 
 
 class VariantResult:
@@ -82,7 +82,8 @@ def _paired_test(reference: VariantResult, other: VariantResult, score: str) -> 
     drawn = other.drawn[score].clip(floor) - reference.drawn[score].clip(floor)
     drawn = drawn[np.isfinite(drawn)]
     sizes = reference.sizes.get(score, [(len(set(reference.patients)), 0)])
-    if min(sizes)[0] < LEAST_TO_COMPARE:
+    if min(sizes)[0] < LEAST_TO_COMPARE or not len(drawn):
         return {"difference": difference} | dict.fromkeys(("ci_low", "ci_high", "p"), np.nan)
+    drawn = stretched(drawn, min(sizes)[0])
     (low, high), tail = interval(drawn), (min((drawn <= 0).sum(), (drawn >= 0).sum()) + 1) / (len(drawn) + 1)
     return {"difference": difference, "ci_low": low, "ci_high": high, "p": min(1.0, 2 * tail)}
