@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from clinical_bundles.engine import RunFolder, WarmupCosine, fitting
+from clinical_bundles.networks.history_network import HistoryNetwork
 from clinical_bundles.tasks.tavit import BinaryLoss
 from commands import SMALL, absolute_rows, config, flags, monai_command, train, write
 
@@ -84,7 +85,9 @@ def test_test_labels_change_no_weight_and_the_seed_does(manifests, tmp_path):
     assert not torch.equal(weights(one)["head.1.weight"], weights(reseeded)["head.1.weight"])
 
 
-def test_the_best_validation_epoch_is_kept(manifests, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("evidence", "kept"), [(7, 2), (9, 3)])
+def test_the_best_validation_epoch_is_kept_if_eight_cases_show_it(manifests, tmp_path, monkeypatch, evidence, kept):
+    monkeypatch.delattr(HistoryNetwork, "calibrate")
     merits, states, validate = iter([1, 3, 2]), [], fitting.Fitting._validate
 
     def scripted(self, entry):
@@ -93,9 +96,11 @@ def test_the_best_validation_epoch_is_kept(manifests, tmp_path, monkeypatch):
         return next(merits)
 
     monkeypatch.setattr(fitting.Fitting, "_validate", scripted)
-    run = train("tavit", manifests["tavit"], tmp_path, **SMALL["tavit"] | {"epochs": 3}, figures=[])
-    assert RunFolder(run).record()["best_epoch"] == 2
-    torch.testing.assert_close(weights(run), states[1], rtol=0, atol=0)
+    run = train(
+        "tavit", manifests["tavit"], tmp_path, **SMALL["tavit"] | {"epochs": 3}, least_evidence=evidence, figures=[]
+    )
+    assert RunFolder(run).record()["best_epoch"] == kept
+    torch.testing.assert_close(weights(run), states[kept - 1], rtol=0, atol=0)
 
 
 def test_the_rate_rises_linearly_and_then_falls_along_a_cosine():

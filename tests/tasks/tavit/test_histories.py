@@ -264,4 +264,4 @@ def test_on_the_real_nlstx_table_the_leak_is_reported(real_data, tmp_path, capsy
     cli("prepare", "nlst", real_data / "longitudinal_tables", tmp_path / "nlstx")
     cli("check", "tavit", tmp_path / "nlstx" / "manifest.csv")
     said = capsys.readouterr().out
-    assert "455 patients" in said and "number of scans alone with an AUC of 0.8" in said and "latest 2" in said
+    assert "455 patients" in said and "number of scans alone with an AUC of 0.8" in said and "hides scans" in said
