@@ -80,8 +80,7 @@ class OutlineNodule(HasWeights):
         zoom = max(1.0, outline.extent_mm / (0.9 * self.view_mm))
         points, shape = self.offsets_mm.reshape(-1, 3) * zoom + outline.center_lps_mm, self.offsets_mm.shape[:3]
         image = np.where(volume.contains(points), volume.sample(points, floor=AIR_HU), np.float32(LUNG_HU))
-        if not np.isfinite(image).all():
-            raise InputError("its scan has voxels that are not numbers (NaN) around the point")
+        _require_numbers(image)
         return {
             "image": image.reshape(shape),
             "mask": gaussian_filter(outline.contains(points).reshape(shape).astype(np.float32), 0.7),
@@ -98,6 +97,9 @@ class OutlineNodule(HasWeights):
         if not self.search.members:
             raise InputError(f"the outliner has no weights; call load_weights with models/{self.weights_file}")
         found = self.search(volume, click)
+        if found.outline:  # The search takes NaN for the end of the scan.
+            around = grid_mm((17, 17, 17), [found.outline.extent_mm / 12] * 3).reshape(-1, 3)
+            _require_numbers(volume.sample(around + found.outline.center_lps_mm))
         if found.refusal and may_refuse:
             raise InputError(f"no nodule was outlined at the point: {found.refusal}. To rate it anyway, give a mask")
         notes = [f"inference would refuse this point: {found.refusal}"] if found.refusal else []
@@ -107,6 +109,11 @@ class OutlineNodule(HasWeights):
             notes.append("it reaches the edge of the scan, so its sizes may be too small")
         diameter_mm = max(found.outline.diameter_mm - GENEROUS_MM, found.outline.diameter_mm / 2)
         return found.outline, found.outline.with_volume(np.pi / 6 * diameter_mm**3), notes
+
+
+def _require_numbers(values: np.ndarray) -> None:
+    if not np.isfinite(values).all():
+        raise InputError("its scan has voxels that are not numbers (NaN) around the point")
 
 
 def remembering(volume: Volume) -> Volume:
