@@ -11,6 +11,7 @@ import clinical_bundles
 from clinical_bundles.engine import RunFolder
 from clinical_bundles.io import digest
 from clinical_bundles.migrations import MOVED, migrated
+from clinical_bundles.networks.history_network import HistoryNetwork
 from commands import absolute_rows, cli, flags, infer, read, train
 
 RUNS = {name: name for name in ("tavit", "nodule_rating", "hcc_grading", "cxr_report")} | {"sampled": "cxr_report"}
@@ -66,11 +67,12 @@ def test_a_vocabulary_with_every_word_of_real_reports_is_not_exported(stored, tm
         cli("export", stored / "sampled", tmp_path / "a.zip")
 
 
-def test_an_unfinished_run_and_a_study_go_on_with_the_same_command(stored, manifests):
-    settings = json.loads((stored / "settings.json").read_text())
-    with pytest.raises(SystemExit, match="different settings"):
-        train("tavit", manifests["tavit"], stored / "unfinished", **settings, seed=1)
-    train("tavit", manifests["tavit"], stored / "unfinished", **settings)
+def test_an_unfinished_run_and_a_study_go_on_with_their_own_recipes(stored, manifests, monkeypatch):
+    monkeypatch.delattr(HistoryNetwork, "calibrate")  # Format 1 had none.
+    settings, run = json.loads((stored / "settings.json").read_text()), stored / "unfinished"
+    with pytest.raises(SystemExit, match=r"different settings.*its own configs/train\.json"):
+        train("tavit", manifests["tavit"], run, **settings)
+    train(run, manifests["tavit"], run)
     found, wanted = (read(stored / name / "eval" / "predictions.csv") for name in ("unfinished", "tavit"))
     assert [float(row["risk"]) for row in found] == pytest.approx([float(row["risk"]) for row in wanted], abs=1e-3)
 
@@ -80,7 +82,12 @@ def test_an_unfinished_run_and_a_study_go_on_with_the_same_command(stored, manif
         {"manifest": manifests["tavit"], "output_dir": stored / "study", "only_folds": 0},
     )
     cli("study", "tavit", *flags(settings | options))
-    assert read(stored / "study" / "results.csv") == results and weights.stat().st_mtime_ns == written
+    assert [row["pooled"] for row in read(stored / "study" / "results.csv")] == [row["pooled"] for row in results]
+    with pytest.raises(SystemExit, match="different settings"):
+        cli("study", "tavit", *flags(settings | options | {"epochs": 9}))
+    cli("study", "tavit", *flags(settings | options | {"only_folds": "0,1"}))
+    added = json.loads((stored / "study" / "runs" / "default" / "fold1-seed0" / "configs" / "train.json").read_text())
+    assert "least_steps" not in added and weights.stat().st_mtime_ns == written
 
 
 def test_a_users_edited_config_trains(stored, manifests, tmp_path):

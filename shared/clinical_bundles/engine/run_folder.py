@@ -70,7 +70,12 @@ class RunFolder:
         return record
 
     def note(self, **facts: Any) -> None:
-        write_json(self._record, {**self.record(), "format_version": FORMAT_VERSION, **facts})
+        formats = {"format_version": FORMAT_VERSION, "begun_in_format": self.begun_in_format()}
+        write_json(self._record, {**self.record(), **formats, **facts})
+
+    def begun_in_format(self) -> int:
+        record = self.record()
+        return int(record.get("begun_in_format", record.get("format_version", FORMAT_VERSION)))
 
     def require_free(self) -> None:
         """Refuse a folder that holds anything but an unfinished run."""

@@ -15,6 +15,7 @@ import torch
 from tqdm import tqdm
 
 from ..engine import CheckedCohort, Recipe, RunFolder, train
+from ..engine.run_folder import FORMAT_VERSION
 from ..errors import InputError
 from ..io import FolderBusy, digest, read_results, write_table
 from ..metrics import Rows
@@ -37,6 +38,21 @@ def label(variant: str) -> str:
     return "+".join(Path(name).stem for name in variant.split("+"))
 
 
+def older_run(study: Path, variant: str) -> Path | None:
+    """A run of the variant from an earlier release, whose shipped recipe may have been another."""
+    for config in sorted((study / "runs" / label(variant)).glob("*/configs/train.json")):
+        run = RunFolder(config.parents[1])
+        if "inner" not in run.root.name and run.begun_in_format() < FORMAT_VERSION:
+            return run.root
+    return None
+
+
+def recipe_in(study: Path, bundle: str, variant: str, /, **settings: Any) -> Recipe:
+    """All runs of a variant have one recipe, also when a study goes on after an upgrade."""
+    older = older_run(study, variant)
+    return Recipe.of_variant(older or bundle, "default" if older else variant, **settings)
+
+
 @dataclass(frozen=True)
 class Job:
     """One variant on one fold with one seed. ``inner`` is ``(j, n)`` for a run of inner cross-validation."""
@@ -57,9 +73,9 @@ class Job:
     def recipe(self) -> Recipe:
         settings = self.settings | {"fold": self.fold, "seed": self.seed, "output_dir": self.run.root}
         if self.inner:
-            splits = Recipe.of_variant(self.bundle, self.variant, **settings).config["splits"]
+            splits = recipe_in(self.study, self.bundle, self.variant, **settings).config["splits"]
             settings |= {"splits": splits | {"inner": list(self.inner)}, "figures": []}
-        return Recipe.of_variant(self.bundle, self.variant, **settings)
+        return recipe_in(self.study, self.bundle, self.variant, **settings)
 
     def finished(self) -> bool:
         """A baseline has nothing to train."""

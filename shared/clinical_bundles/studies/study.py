@@ -17,7 +17,7 @@ from ..io import digest, new_folder, write_json, write_table
 from ..metrics import Rows
 from .baselines import MissingFacts
 from .comparison import VariantResult
-from .jobs import READ, Job, cohort_of, label, train_all
+from .jobs import READ, Job, cohort_of, label, older_run, recipe_in, train_all
 from .page import write_study
 
 MOST_JOBS = 4
@@ -45,8 +45,8 @@ def run_study(
     if inner_folds < 2:
         raise InputError(f"--inner_folds is {inner_folds}; wanted 2 or more")
     settings["manifest"], seeds = manifest, list(dict.fromkeys(seeds))
-    base = Recipe.of_variant(bundle, variants[0], **settings)
-    recipes = {name: Recipe.of_variant(bundle, name, **settings) for name in [*variants, *choose_among]}
+    base = recipe_in(folder, bundle, variants[0], **settings)
+    recipes = {name: recipe_in(folder, bundle, name, **settings) for name in [*variants, *choose_among]}
     # The trivial baselines answer the first variant's question, so they take its overlays.
     first = [name for name in variants[0].split("+") if name != "default" and not base.config.get("baseline")]
     titles = {name: label(name) for name in recipes}
@@ -86,7 +86,8 @@ def run_study(
     if choose_among:
         chosen = _choose(inner, base, cohort, folder)
         grid["chosen"] = [Job(bundle, chosen[fold], fold, seed, folder, settings) for seed in seeds for fold in folds]
-    results, notes = [], []
+    results, older = [], [titles[name] for name in recipes if older_run(folder, name)]
+    notes = [f"These variants keep the recipe of the release that began them: {', '.join(older)}."] if older else []
     for name, own in grid.items():
         recipe, runs = recipes.get(name, base), dict[int, list[Rows]]()
         # A baseline is fitted here, on the cases as its own recipe reads them.

@@ -16,6 +16,7 @@ from clinical_bundles.engine import RunFolder
 from clinical_bundles.layers import FreeEmphasis, SelfAttention
 from clinical_bundles.metrics import auc
 from clinical_bundles.networks import TimeDistanceViT
+from clinical_bundles.networks.history_network import HistoryNetwork
 from clinical_bundles.tasks.tavit import (
     DistancedLSTM,
     FeatureEncoder,
@@ -144,7 +145,8 @@ def test_bad_or_mixed_features_are_named_with_their_row(tmp_path, content, cells
         cli("check", "tavit", write(tmp_path / "m.csv", rows))
 
 
-def test_pretraining_meets_only_training_patients_and_all_its_weights_are_loaded(tmp_path):
+def test_pretraining_meets_only_training_patients_and_all_its_weights_are_loaded(tmp_path, monkeypatch):
+    monkeypatch.delattr(HistoryNetwork, "calibrate")
     manifest = write(tmp_path / "m.csv", feature_rows(tmp_path))
     first = pretrain(manifest, tmp_path / "first", **QUICK)
     assert len(RunFolder(first).seen().patients) == sum(row["split"] == "train" for row in read(first / "splits.csv"))
