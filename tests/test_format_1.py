@@ -68,7 +68,7 @@ def test_a_vocabulary_with_every_word_of_real_reports_is_not_exported(stored, tm
 
 
 def test_an_unfinished_run_and_a_study_go_on_with_their_own_recipes(stored, manifests, monkeypatch):
-    monkeypatch.delattr(HistoryNetwork, "calibrate")  # Format 1 had none.
+    monkeypatch.setattr(HistoryNetwork, "calibrate", lambda *_: None)  # Format 1 had none.
     settings, run = json.loads((stored / "settings.json").read_text()), stored / "unfinished"
     with pytest.raises(SystemExit, match=r"different settings.*its own configs/train\.json"):
         train("tavit", manifests["tavit"], run, **settings)

@@ -87,7 +87,7 @@ def test_test_labels_change_no_weight_and_the_seed_does(manifests, tmp_path):
 
 @pytest.mark.parametrize(("evidence", "kept"), [(7, 2), (9, 3)])
 def test_the_best_validation_epoch_is_kept_if_eight_cases_show_it(manifests, tmp_path, monkeypatch, evidence, kept):
-    monkeypatch.delattr(HistoryNetwork, "calibrate")
+    monkeypatch.setattr(HistoryNetwork, "calibrate", lambda *_: None)
     merits, states, validate = iter([1, 3, 2]), [], fitting.Fitting._validate
 
     def scripted(self, entry):

@@ -146,7 +146,7 @@ def test_bad_or_mixed_features_are_named_with_their_row(tmp_path, content, cells
 
 
 def test_pretraining_meets_only_training_patients_and_all_its_weights_are_loaded(tmp_path, monkeypatch):
-    monkeypatch.delattr(HistoryNetwork, "calibrate")
+    monkeypatch.setattr(HistoryNetwork, "calibrate", lambda *_: None)
     manifest = write(tmp_path / "m.csv", feature_rows(tmp_path))
     first = pretrain(manifest, tmp_path / "first", **QUICK)
     assert len(RunFolder(first).seen().patients) == sum(row["split"] == "train" for row in read(first / "splits.csv"))
