@@ -16,6 +16,8 @@ MAX_SLICES = 10_000
 MAX_VOXELS = 2**31
 MAX_VOXELS_AT_ONCE = 2**28
 AIR_HU = -1024.0
+# Typical aerated lung, and the value that parts it from soft tissue.
+LUNG_HU, LUNG_BELOW_HU = -850.0, -400.0
 
 
 def check_size(slices: int, rows: int, columns: int) -> None:
@@ -114,16 +116,33 @@ class Volume:
             values[own] = map_coordinates(block, (at[own] - low).T, order=int(not nearest), mode="nearest")
         return values
 
-    def holding(self, points_lps_mm: ArrayLike) -> "Volume":
-        """This scan, with the slices that span the points decoded in one read if it is ``sequential``."""
-        slices = self.to_indices(points_lps_mm)[:, 0].clip(0, self.shape[0] - 1)
-        low, high = int(slices.min()), int(np.ceil(slices.max())) + 1
-        if not self.sequential or (high - low) * self.shape[1] * self.shape[2] > MAX_VOXELS_AT_ONCE // 2:
-            return self
-        held = self.read_slices(low, high)
+    def holding(self, points_lps_mm: ArrayLike, *, margin_mm: float = 0.0) -> "Volume":
+        """This scan, for many reads near ``(n, 3)`` points: a run of neighbouring slices is decoded only once.
+
+        If it is ``sequential``, a read takes in all slices that span the points, and ``margin_mm`` more on each side.
+        """
+        count, most = self.shape[0], MAX_VOXELS_AT_ONCE // 2 // (self.shape[1] * self.shape[2])
+        slices = self.to_indices(points_lps_mm)[:, 0].clip(0, count - 1)
+        ahead = int(margin_mm / np.linalg.norm(self.origins_lps_mm[1] - self.origins_lps_mm[0]))
+        low, held = 0, np.empty((0, *self.slice_shape))
 
         def read_slices(start: int, stop: int) -> np.ndarray:
-            return held[start - low : stop - low] if low <= start and stop <= high else self.read_slices(start, stop)
+            nonlocal low, held
+            high = low + len(held)
+            if start < low or stop > high:
+                first, last = start, stop
+                if self.sequential:
+                    first = max(min(start, int(slices.min())) - ahead, 0)
+                    last = min(max(stop, int(np.ceil(slices.max())) + 1) + ahead, count)
+                if last - first > most:
+                    return self.read_slices(start, stop)
+                if self.sequential or not len(held) or max(stop - high, low - start) > stop - start or len(held) > most:
+                    low, held = first, self.read_slices(first, last)
+                else:
+                    before = [self.read_slices(start, low)] if start < low else []
+                    after = [self.read_slices(high, stop)] if stop > high else []
+                    low, held = min(start, low), np.concatenate([*before, held, *after])
+            return held[start - low : stop - low]
 
         return replace(self, read_slices=read_slices)
 

@@ -1,6 +1,7 @@
 """From a click to an outlined, measured nodule or a refusal, with the shipped weights on drawn scans."""
 
 import shutil
+from dataclasses import replace
 
 import nibabel
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import torch
 
 import clinical_bundles
-from clinical_bundles.io import open_volume, write_nifti
+from clinical_bundles.io import Volume, open_volume, write_nifti
 from clinical_bundles.tasks.nodule_rating.acquisition import thick_slices
 from clinical_bundles.transforms import grid_mm
 from commands import ROOT, SMALL, absolute_rows, cli, infer, train, write
@@ -94,6 +95,14 @@ def test_a_scan_of_two_thin_slices_is_outlined_with_a_note(shipped, tmp_path):
     assert row["error"] == "" and "edge of the scan" in row["note"]
 
 
+@pytest.mark.parametrize(("z", "cut"), [(0, False), (22, False), (27, True)])
+def test_a_nodule_that_the_scan_cuts_is_marked_also_with_a_mask(shipped, tmp_path, z, cut):
+    image, (mask, _) = draw(tmp_path / "a.nii", ball(10, (0, 0, z))), draw_mask(tmp_path / "m.nii", ball(10, (0, 0, z)))
+    rows = [{"id": name, "image": image, "x": 0, "y": 0, "z": z, "mask": own} for name, own in (("a", ""), ("b", mask))]
+    for case in shipped.recipe.cohort.read(rows, labelled=False):
+        assert shipped.store()[case]["cut_by_scan"] == cut
+
+
 def test_slices_over_5_mm_are_refused(shipped, tmp_path):
     thick, thicker = (draw(tmp_path / f"{z}.nii", ball(16), spacing_mm=(0.8, 0.8, z)) for z in (5, 6))
     assert rate(shipped, thick)["diameter_mm"] == pytest.approx(16, rel=0.12)
@@ -168,3 +177,21 @@ def test_thick_slices_keep_a_uniform_block_and_spread_a_thin_sheet():
 
 def test_the_shipped_weights_are_under_20_mb():
     assert sum(path.stat().st_size for path in (BUNDLE / "models").iterdir()) < 20e6
+
+
+@pytest.mark.parametrize("sequential", [False, True])
+def test_a_held_scan_gives_the_same_slices_from_fewer_reads(sequential):
+    voxels, reads, random = np.arange(240).reshape(60, 2, 2), [], np.random.default_rng(0)
+
+    def read_slices(start, stop):
+        reads.append(stop - start)
+        return voxels[start:stop]
+
+    volume = replace(Volume.from_affine(np.eye(4), (2, 2, 60), read_slices), sequential=sequential)
+    held = volume.holding([[0, 0, 30]], margin_mm=10)
+    for start, stop in ((29, 32), (25, 36), (27, 33), (22, 40)):
+        np.testing.assert_array_equal(held.read_slices(start, stop), voxels[start:stop])
+    assert len(reads) == 1 if sequential else sum(reads) == 18
+    for start in random.integers(50, size=50):
+        stop = start + random.integers(1, 11)
+        np.testing.assert_array_equal(held.read_slices(start, stop), voxels[start:stop])

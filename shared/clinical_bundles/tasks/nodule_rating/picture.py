@@ -15,7 +15,6 @@ from ...reporting import CaseView
 from ...reporting.evidence import new_figure
 from .outline import Outline
 from .ratings import RATINGS
-from .transforms import remembering
 
 YELLOW = "#ffd21f"
 # Each plane's LPS directions to the right and downwards, and the letters on its left and top.
@@ -47,10 +46,10 @@ def nodule_picture(view: CaseView, network: Any) -> Figure:
 
 def draw_nodule(part: FigureBase, view: CaseView) -> None:
     source = view.case.inputs["nodule"]
-    volume = remembering(volume_of(source))
     outline = Outline.unpacked(view.arrays["outline"]) if "outline" in view.arrays else None
     center = outline.center_lps_mm if outline else np.asarray(source.center_lps_mm)
     extent_mm = outline.extent_mm if outline else 20.0
+    volume = volume_of(source).holding([center], margin_mm=extent_mm)
     grid = part.add_gridspec(2, 4, width_ratios=[2.5, 1, 1, 1], height_ratios=[1, 1.35])
 
     corners, whole = volume.corners_lps_mm(), part.add_subplot(grid[:, 0])

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from scipy import ndimage
 
 from ...io import Volume
-from ...io.volume import AIR_HU
+from ...io.volume import AIR_HU, LUNG_BELOW_HU
 from .outline import Outline
 from .outliner import FINEST_MM, VIEW, Outliner, spacing_for
 
@@ -19,7 +19,6 @@ SEARCH_MM = (FINEST_MM, 1.8, 3.4, 6.0)
 MIRRORS = [[[], [0, 1, 2]], [[0], [1, 2]], [[1], [0, 2]], [[2], [0, 1]]]
 # Dice is highest where the probability is cut at half of it, which is 0.4 (Lipton et al. 2014).
 EDGE_LOGIT = -0.4
-LUNG_BELOW_HU = -400.0
 MASS_MM, LARGEST_MM = 30.0, 110.0
 # A first look this far under the threshold is not followed up, which saves most of a refusal's time.
 HOPELESS_LOGITS = 7.0
@@ -49,7 +48,6 @@ class Finding:
     outline: Outline | None
     refusal: str
     lung_share: float = 0.0
-    cut_by_scan: bool = False
 
 
 class NoduleSearch:
@@ -117,7 +115,7 @@ class NoduleSearch:
             refusal = NOT_WHOLE
         else:
             refusal = CUT_BY_SCAN if mass and beyond_share > 0.15 else ""
-        return Finding(outline, refusal, lung_share, beyond_share > 0.05)
+        return Finding(outline, refusal, lung_share)
 
     @torch.inference_mode()
     def _look(self, volume: Volume, center: np.ndarray, spacing_mm: float, *, final: bool = False) -> Look:
@@ -167,6 +165,11 @@ def _surroundings(volume: Volume, outline: Outline) -> tuple[float, float]:
     if not within.any():
         return 0.0, 1.0
     return float((volume.sample(points[within]) < LUNG_BELOW_HU).mean()), float(1 - within.mean())
+
+
+def cut_by_scan(volume: Volume, outline: Outline) -> bool:
+    """Whether the outline reaches the edge of the scan, so that a part of the nodule may be missing."""
+    return _surroundings(volume, outline)[1] > 0.05
 
 
 def _description(hu: np.ndarray) -> str:

@@ -12,20 +12,19 @@ from ...contracts import HasWeights
 from ...data import Source, volume_of
 from ...errors import InputError
 from ...io import Volume
-from ...io.volume import AIR_HU
+from ...io.volume import AIR_HU, LUNG_HU
 from ...transforms import CropCT, grid_mm
 from ...transforms.crops import for_each
 from .acquisition import THICKEST_MM
 from .masks import outline_of_mask
 from .outline import MEASUREMENTS, Outline
 from .outliner import load_members
-from .search import NoduleSearch
+from .search import NoduleSearch, cut_by_scan
 
 # LIDC-IDRI's readers drew just outside the nodule, and the outliner does as they did. Drawn spheres of 4 to 95 mm
 # and LUNA16's diameters both come out about this much too wide.
 GENEROUS_MM = 0.8
 LARGEST_TRAINED_MM = 33.0
-LUNG_HU = -850.0
 
 
 class OutlineNodule(HasWeights):
@@ -40,6 +39,7 @@ class OutlineNodule(HasWeights):
     Shape:
         - ``image`` in Hounsfield units and ``mask`` from 0 to 1: ``(z, y, x)``. ``zoom`` and ``note``: scalars.
         - ``measurements``: as ``MEASUREMENTS`` names them. ``outline``: as ``Outline.packed`` gives it.
+        - ``cut_by_scan``: a boolean. The nodule reaches the edge of the scan, so its sizes may be too small.
     """
 
     weights_file = "outliner.pt"
@@ -60,8 +60,8 @@ class OutlineNodule(HasWeights):
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
         def read(source: Source) -> dict[str, np.ndarray]:
-            volume = remembering(volume_of(source))
-            return self.arrays(source, volume, mask=inputs.get("mask"), may_refuse=inputs.get("may_refuse", False))
+            mask, may_refuse = inputs.get("mask"), inputs.get("may_refuse", False)
+            return self.arrays(source, volume_of(source), mask=mask, may_refuse=may_refuse)
 
         return for_each([inputs["nodule"]], read)[0]
 
@@ -69,12 +69,15 @@ class OutlineNodule(HasWeights):
         """The same for an opened scan. Unless it ``may_refuse``, a click without a nodule is rated where it is."""
         given = outline_of_mask(mask, source.center_lps_mm) if mask else None
         click = given.center_lps_mm if given else np.asarray(source.center_lps_mm)
+        volume = volume.holding([click], margin_mm=25)
         self._ct_check.crop(replace(source, center_lps_mm=tuple(click)), volume)
         if (thickness := thickness_mm(volume)) > THICKEST_MM + 0.05:
             raise InputError(f"{source.path} has slices of {thickness:.3g} mm; wanted {THICKEST_MM:g} mm or thinner")
         outline, measured, notes = (
             (given, given, ["measured on the given mask"]) if given else self._outlined(volume, click, may_refuse)
         )
+        if cut := bool(measured and cut_by_scan(volume, outline)):
+            notes.append("it reaches the edge of the scan, so its sizes may be too small")
         if measured and measured.diameter_mm > LARGEST_TRAINED_MM:
             notes.append("a mass, larger than any nodule that the ratings were learned from")
         zoom = max(1.0, outline.extent_mm / (0.9 * self.view_mm))
@@ -87,6 +90,7 @@ class OutlineNodule(HasWeights):
             "zoom": np.array(zoom, np.float32),
             "measurements": np.array(measured.measurements(volume)) if measured else np.full(len(MEASUREMENTS), np.nan),
             "outline": outline.packed(),
+            "cut_by_scan": np.array(cut),
             "note": np.array("; ".join(notes)),
         }
 
@@ -105,8 +109,6 @@ class OutlineNodule(HasWeights):
         notes = [f"inference would refuse this point: {found.refusal}"] if found.refusal else []
         if found.outline is None:
             return Outline.ball(click, 5.0), None, notes
-        if found.cut_by_scan:
-            notes.append("it reaches the edge of the scan, so its sizes may be too small")
         diameter_mm = max(found.outline.diameter_mm - GENEROUS_MM, found.outline.diameter_mm / 2)
         return found.outline, found.outline.with_volume(np.pi / 6 * diameter_mm**3), notes
 
@@ -114,26 +116,6 @@ class OutlineNodule(HasWeights):
 def _require_numbers(values: np.ndarray) -> None:
     if not np.isfinite(values).all():
         raise InputError("its scan has voxels that are not numbers (NaN) around the point")
-
-
-def remembering(volume: Volume) -> Volume:
-    """The scan, with each slice decoded once. A file that is unpacked from its top is read 25 mm ahead."""
-    ahead = int(25 / np.linalg.norm(volume.origins_lps_mm[1] - volume.origins_lps_mm[0])) * volume.sequential
-    block: list[Any] = [0, 0, None]
-
-    def read_slices(start: int, stop: int) -> np.ndarray:
-        low, high, values = block
-        if values is None or stop < low or start > high:
-            low, high = max(start - ahead, 0), min(stop + ahead, volume.shape[0])
-            values = volume.read_slices(low, high)
-        if start < low:
-            low, values = start, np.concatenate([volume.read_slices(start, low), values])
-        if stop > high:
-            high, values = stop, np.concatenate([values, volume.read_slices(high, stop)])
-        block[:] = low, high, values
-        return values[start - low : stop - low]
-
-    return replace(volume, read_slices=read_slices)
 
 
 def thickness_mm(volume: Volume) -> float:
