@@ -4,6 +4,7 @@ READY := .venv/.installed
 
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 LABEL := .venv/.label
+ORTHANC := .venv/orthanc/usr/sbin/Orthanc
 
 .PHONY: programs demo label test test-slow bench
 
@@ -12,17 +13,17 @@ demo: $(READY)
 
 label: $(LABEL)
 
-test: $(LABEL) programs
+test: $(LABEL) programs $(ORTHANC)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 # It also needs Python 3.13 where uv finds it: on the path, or from `uv python install 3.13`.
-test-slow: $(LABEL)
+test-slow: $(LABEL) programs $(ORTHANC)
 	$(BIN)/pytest -m slow
 
-bench: $(LABEL)
+bench: $(LABEL) $(ORTHANC)
 	set -e; for name in crop attention generation report_epoch epochs grading_speed server wide; do \
 		$(BIN)/python benchmarks/$$name.py; done
 
@@ -31,6 +32,15 @@ programs:
 	@command -v chromium >/dev/null && command -v dsrdump >/dev/null || \
 	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq chromium dcmtk; } || \
 	{ echo "Put chromium and DCMTK's dsrdump on the path, then run this again."; exit 1; }
+
+# The tests' PACS. Installing Debian's package would start a service, so it is unpacked, and only its libraries installed.
+$(ORTHANC): | $(READY)
+	$(AS_ROOT) apt-get update -qq
+	mkdir -p .venv/orthanc && cd .venv/orthanc && rm -f *.deb && apt-get download -qq orthanc orthanc-dicomweb
+	$(AS_ROOT) apt-get satisfy -y -qq "$$(for deb in .venv/orthanc/*.deb; do dpkg-deb -f $$deb Depends; done | \
+		tr , '\n' | grep -E '^ *(lib|zlib|tzdata)' | paste -sd ,)"
+	dpkg-deb -x .venv/orthanc/orthanc-dicomweb_*.deb .venv/orthanc
+	dpkg-deb -x .venv/orthanc/orthanc_*.deb .venv/orthanc
 
 $(LABEL): $(READY)
 	PIP_CONSTRAINT=constraints.txt $(BIN)/clinical-bundles install-label
