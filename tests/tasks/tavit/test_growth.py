@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import clinical_bundles
 from chests import write_chest
+from clinical_bundles.io import open_volume, write_nifti
 from clinical_bundles.tasks.tavit.doubling import Size, volume_change
+from clinical_bundles.tasks.tavit.regions import growth_of
 from commands import cli, read, write
 
 NODULE = np.array([21.0, 3.0, -2.0])
@@ -64,6 +67,20 @@ def test_wrong_scans_and_clicks_get_their_cause_and_cost_no_other_row(scans, tmp
     for row, cause in zip(found, causes, strict=True):
         assert cause in row["error"] and bool(row["volume_mm3"]) != bool(cause)
     assert found[2]["change"] == "growing"
+
+
+def test_in_process_a_nodule_that_the_scan_cuts_has_no_volume_and_costs_no_other_scan(scans, tmp_path):
+    volume = open_volume(scans[1]["image"])
+    middle = volume.to_world([[9.5, 35.5, 47.5]])[0]
+    write_nifti(tmp_path / "cut.nii", volume.read_slices(0, 20), spacing_mm=(1, 1, 1.5), center_lps_mm=middle)
+    rows = [scans[0], scans[1] | {"image": tmp_path / "cut.nii"}, scans[2]]
+    rater = clinical_bundles.load("nodule_rating")
+    first, cut, last = growth_of([row | {"nodule_id": "a"} for row in rows], rater)
+    assert "edge of the scan" in cut["error"] and cut["volume_mm3"] is None and cut["change"] is None
+    assert (first["date"], last["change"], last["previous_days"]) == (DATES[0], "growing", 547)
+    for wrong, cause in (([unmarked(rows[0])], "has a marked nodule"), ([rows[0] | {"date": "soon"}], "date is")):
+        with pytest.raises(clinical_bundles.InputError, match=cause):
+            growth_of(wrong, rater)
 
 
 @given(st.floats(20, 1e5), st.floats(20, 1e5), st.integers(0, 4000), st.floats(0.5, 5))

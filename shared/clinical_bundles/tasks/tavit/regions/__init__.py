@@ -4,3 +4,4 @@ from .detection import detect
 from .extraction import extract
 from .following import carried, follow
 from .growth import growth
+from .visits import growth_of

@@ -1,8 +1,6 @@
 """The page of `clinical-bundles growth`: each nodule's scans side by side, and its volume over time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from datetime import date
 from itertools import groupby
 from pathlib import Path
 
@@ -11,15 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ....contracts import Cells
-from ....data import Source, volume_of
-from ....data.manifest import Row
+from ....data import volume_of
 from ....io.volume import AIR_HU
 from ....reporting.evidence import BLUE, GREY, ORANGE, Panel, new_figure
 from ....reporting.pages import write_page
 from ....transforms import grid_mm
-from ...nodule_rating.outline import Outline
-from ..doubling import Size, repeatability
+from ..doubling import repeatability
 from .manifests import NODULE_ID
+from .visits import Visit
 
 PIXELS, IN_A_ROW = 160, 5
 META = {
@@ -32,27 +29,6 @@ META = {
         "The malignancy probability imitates radiologists' opinions of one scan. It does not use the growth.",
     ],
 }
-
-
-@dataclass
-class Visit:
-    """One nodule in one scan. It has a ``size`` or an ``error``."""
-
-    row: Row
-    scan: Source
-    point: np.ndarray | None = None
-    outline: Outline | None = None
-    size: Size | None = None
-    cells: Cells = field(default_factory=dict)
-    error: str = ""
-
-    @property
-    def day(self) -> int:
-        return (self.row.date() or date.min).toordinal()
-
-    def holds(self, point_lps_mm: Sequence[float]) -> bool:
-        """Whether a click there would be on this nodule."""
-        return bool(self.outline and np.linalg.norm(self.outline.points_lps_mm - point_lps_mm, axis=1).min() < 2)
 
 
 def nodule_figure(visits: Sequence[Visit]) -> Figure:

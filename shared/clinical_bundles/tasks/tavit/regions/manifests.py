@@ -16,6 +16,7 @@ from ....io import Header, filling, read_table, relative_to, resumed, signature,
 REQUIRED = ("patient_id", "date", "image")
 PLACE = ("x", "y", "z", "markups")
 NODULE_ID = "nodule_id"
+KNOWN = (*REQUIRED, *PLACE, "series_uid", "sex", NODULE_ID, SKIP_COLUMN, "error")
 
 
 def point_cells(point_lps_mm: Iterable[float]) -> Cells:
@@ -36,9 +37,7 @@ class Step:
     file = "manifest.csv"
 
     def __init__(self, manifest: Path, folder: Path) -> None:
-        table = read_table(
-            manifest, (*REQUIRED, *PLACE, "series_uid", "sex", NODULE_ID, SKIP_COLUMN, "error"), others=True
-        )
+        table = read_table(manifest, KNOWN, others=True)
         if missing := [name for name in REQUIRED if name not in table.columns]:
             raise InputError(f"{manifest} has no column {', '.join(missing)}")
         if not table.rows:
@@ -84,7 +83,7 @@ class Step:
             return [(row, self.points[row.number], signature(whole_scan(row).path)) for row in rows]
 
         for rows in resumed(self.folder, "Patients", patients.values(), self._written, self._errors, state=state):
-            mixups = _mixups(rows)
+            mixups = mixups_of(rows)
             for row in (row for row in rows if row.number in mixups):
                 self.refuse(row, mixups[row.number])
             yield [row for row in rows if row.number not in mixups]
@@ -114,7 +113,7 @@ class Step:
         return cells | {"date": str(row.date()), "image": image and relative_to(image, self.folder)}
 
 
-def _mixups(rows: list[Row]) -> dict[int, str]:
+def mixups_of(rows: list[Row]) -> dict[int, str]:
     """By row. Features keep no header, so a mix-up that passed here could not be found later."""
     scans = []
     for row in rows:

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import binary_erosion, gaussian_filter, uniform_filter
 
 from ....errors import InputError
-from ....io.volume import AIR_HU
+from ....io.volume import AIR_HU, LUNG_BELOW_HU
 from ....transforms import grid_mm
 from ....transforms.crops import require_inside
 from .registration import Affine, best_shifts, refined
-from .scan import LUNG_BELOW_HU, Grid, Scan
+from .scan import Grid, Scan
 
 # A match needs this correlation of the vessels, and this much more than at any place 6 mm away.
 LEAST_AGREEMENT, LEAST_LEAD = 0.5, 0.15

@@ -11,9 +11,9 @@ from scipy import ndimage
 
 from ....data import Source, volume_of
 from ....errors import InputError
-from ....io.volume import AIR_HU, MAX_VOXELS_AT_ONCE
+from ....io.volume import AIR_HU, LUNG_BELOW_HU, MAX_VOXELS_AT_ONCE
 
-LUNG_BELOW_HU, LEAST_LUNG_ML = -400, 20
+LEAST_LUNG_ML = 20
 # Notches up to this radius belong to the lung, so that a mass on its wall does; then comes a margin.
 NOTCH_MM, MARGIN_MM = 30, 5
 
