@@ -119,12 +119,26 @@ def _views(source: Path) -> dict[str, dict[str, Path]]:
 
 
 VIEWS = {"PA": "frontal", "AP": "frontal", "LATERAL": "lateral", "LL": "lateral"}
-HEADING = re.compile(r"^\s*([A-Z][A-Z ()/,-]+):", re.MULTILINE)
+HEADING = re.compile(r"^\s*([A-Z][A-Z ()/,&-]+):", re.MULTILINE)
+# A heading belongs to the first of these that it matches. Any other, such as LUNGS, is a subheading.
+SECTIONS = {
+    "other": r"IMPRESSION|CONCLUSION|SUMMARY|COMPARISON|REFERENCE|TECHNIQUE|NOTIFICATION|RECOMMEND|ADDENDUM|WET ?READ"
+    r"|COMMENT|^(TYPE OF )?(EXAM|EXAMINATION|STUDY|DATE|NOTE)$",
+    "history": r"INDICATION|HISTORY|REASON|CLINICAL INFO|MEDICAL CONDITION",
+    "findings": r"FINDING",
+}
 
 
 def _sections(report: str) -> dict[str, str]:
-    parts = HEADING.split(report)
-    return {name.strip(): " ".join(text.split()) for name, text in zip(parts[1::2], parts[2::2], strict=True)}
+    """The history and the findings. Subheadings stay in the findings, and end any other section."""
+    parts, section = HEADING.split(report), "other"
+    texts: dict[str, list[str]] = {name: [] for name in SECTIONS}
+    for heading, text in zip(parts[1::2], parts[2::2], strict=True):
+        named = next((name for name, words in SECTIONS.items() if re.search(words, heading.strip())), None)
+        section = named or ("findings" if section == "findings" else "other")
+        if text := " ".join(re.sub(r"FINAL REPORT|_{10,}", "", text).split()):
+            texts[section].append(text if named else f"{heading.strip()}: {text}")
+    return {name: " ".join(dict.fromkeys(own)) for name, own in texts.items()}
 
 
 def mimic_cxr(source: Path, folder: Path) -> None:
@@ -148,17 +162,16 @@ def mimic_cxr(source: Path, folder: Path) -> None:
     }
     for study, split in splits.items():
         name, own = f"s{study[1]}", views.get(study, {})
-        sections = _sections(files[name].read_text(encoding="utf-8")) if name in files else {}
+        sections = _sections(files[name].read_text(encoding="utf-8") if name in files else "")
         reasons = {
             "its report is absent": name not in files,
-            "no findings section": not sentences(sections.get("FINDINGS", "")),
+            "no findings section": not sentences(sections["findings"]),
             "no frontal image": "frontal" not in own,
             "no labels": study not in tags,
         }
         if imported.leave_out_for_any(name, reasons):
             continue
-        history = next((text for title, text in sections.items() if re.search("INDICATION|HISTORY", title)), "")
         place = {"id": name, "patient_id": f"p{study[0]}", "frontal": own["frontal"], "lateral": own.get("lateral", "")}
-        texts = {"history": without_removed(history), "findings": sections["FINDINGS"], "tags": tags[study]}
+        texts = {"history": without_removed(sections["history"]), "findings": sections["findings"], "tags": tags[study]}
         imported.add(place | texts | {"split": split})
     imported.write()
