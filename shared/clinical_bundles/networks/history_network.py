@@ -56,10 +56,15 @@ class HistoryNetwork(nn.Module):
         prior = ((labels.sum() + 0.5) / (len(labels) + 1)).logit()
         slopes = torch.linspace(1, 0.05, 20, device=logits.device)
         losses = [F.binary_cross_entropy_with_logits(prior + slope * (logits - prior), labels) for slope in slopes]
-        slope = slopes[torch.stack(losses).argmin()]
+        slope = float(slopes[torch.stack(losses).argmin()])
+        self.rescale(slope, [0.0, (1 - slope) * float(prior)])
+
+    @torch.no_grad()
+    def rescale(self, slope: float, offsets: Sequence[float]) -> None:
+        """Make the logit ``slope * logit + offsets[1]``. The first offset is that of label 0, and is 0."""
         *_, weight, bias = self.head.parameters()
         weight.mul_(slope)
-        bias.lerp_(prior.to(bias.dtype), float(1 - slope))
+        bias.mul_(slope).add_(offsets[1])
 
     @property
     def _dtype(self) -> torch.dtype:

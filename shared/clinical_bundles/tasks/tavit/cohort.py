@@ -17,7 +17,7 @@ from ...errors import InputError
 from ...io import read_features
 from ...io.features import EXTRACTOR_FILE
 from ...metrics import with_intervals
-from .assets import HistoryAssets, category, scan_ages
+from .assets import HistoryAssets, scan_ages
 from .schedule import guess_from_schedule
 from .scores import ScheduleScores
 
@@ -44,7 +44,7 @@ class ScanHistories(Cohort, FollowsPoints):
 
     def __init__(self, *, column: str = "image", assets: HistoryAssets | None = None) -> None:
         self.column, self.assets = column, assets or HistoryAssets(latest_scans="all")
-        self.required = ("date", column, *self.assets.numbers, *self.assets.categories)
+        self.required = ("date", column, *self.assets.variables)
         self.numeric = (*self.numeric, *self.assets.numbers)
         if column == "image":
             self.alternatives = (POINT,)
@@ -84,7 +84,7 @@ class ScanHistories(Cohort, FollowsPoints):
         }
         if "time" in skipped_checks([row for row in rows if not row.faults]):
             inputs["repeats_allowed"] = True
-        if variables := [*self.assets.numbers, *self.assets.categories]:
+        if variables := self.assets.variables:
             inputs["clinical"] = [self._latest_value(name, rows, days, column) for column in variables]
         if not labelled:
             return Case(name, rows, inputs)
@@ -139,11 +139,7 @@ class ScanHistories(Cohort, FollowsPoints):
 
     def _latest_value(self, name: str, rows: list[Row], days: Mapping[int, int], column: str) -> object:
         """A clinical variable as the latest date that states it has it; None if no row does."""
-        if column in self.assets.numbers:
-            values: list[Any] = [row.decimal(column, -1e9, 1e9, optional=True) for row in rows]
-        else:
-            known = self.assets.known("levels", {}).get(column)
-            values = [row.read(column, lambda text: category(text, known), optional=True) for row in rows]
+        values = [self.assets.value(row, column) for row in rows]
         stated = [(row, value) for row, value in zip(rows, values, strict=True) if value is not None]
         last = max((days[row.number] for row, _ in stated), default=None)
         stated = [(row, value) for row, value in stated if days[row.number] == last]

@@ -1,6 +1,5 @@
 """A patient's regions as ``image (regions, ...)``, ``age_months (regions,)`` and ``valid (regions,)``."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -12,6 +11,7 @@ import torch.nn.functional as F
 
 from ...contracts import ChoosesCaching
 from ...data import Batch, RowFaults, Source, volume_of
+from ...data.clinical import clinical_arrays
 from ...data.mixups import Mixup
 from ...errors import InputError
 from ...io import Volume, read_features, read_picture
@@ -24,7 +24,7 @@ def _history(inputs: dict[str, Any], regions: Sequence[np.ndarray]) -> dict[str,
     """``regions`` has a stack for each of the inputs' regions."""
     ages = np.repeat(np.array(inputs["age_months"], np.float32), list(map(len, regions)))
     arrays = {"image": np.concatenate(regions), "age_months": ages, "valid": np.ones(len(ages), bool)}
-    return arrays | ({"clinical_text": np.array(json.dumps(inputs["clinical"]))} if "clinical" in inputs else {})
+    return arrays | clinical_arrays(inputs)
 
 
 class CropRegions(CropCT):
