@@ -98,6 +98,12 @@ class Calibrates(Protocol):
 
 
 @runtime_checkable
+class Rescales(Protocol):
+    def rescale(self, slope: float, offsets: Sequence[float]) -> None:
+        """Change the weights so that each class's logit becomes ``slope * logit + offset``. The first offset is 0."""
+
+
+@runtime_checkable
 class HasFrozenParts(Protocol):
     def frozen_parts(self) -> dict[str, tuple[nn.Module, str]]:
         """The inputs that can be computed once and cached, each with its encoder and that encoder's input."""
@@ -169,6 +175,12 @@ class Postprocessing(Protocol):
 class FromProbabilities(Protocol):
     def from_probabilities(self, probabilities: np.ndarray) -> list[Prediction]:
         """The main columns for a study's baseline, which gives ``(cases, classes)``."""
+
+
+@runtime_checkable
+class Decides(Protocol):
+    def decided(self, prediction: Prediction, threshold: float) -> Prediction:
+        """The columns that name one of two classes: the second one from a probability of ``threshold`` on."""
 
 
 @runtime_checkable

@@ -151,6 +151,10 @@ class Cohort(ABC):
         """For each labelled case, columns that guess its label without its images. An evaluation scores them."""
         return [{} for _ in cases]
 
+    def comparators(self, case: Case, prediction: Mapping[str, Any]) -> dict[str, float]:
+        """What a clinician would judge a labelled case by, higher being worse. Each is tested against the model."""
+        return {}
+
     def remarks(self, parts: Mapping[str, list[Case]]) -> list[str]:
         """What a user should know about a split cohort before training on it."""
         return []

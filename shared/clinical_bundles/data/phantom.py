@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-LUNG_HU = -850.0
+from ..io.volume import LUNG_HU
 
 
 @dataclass(frozen=True)
