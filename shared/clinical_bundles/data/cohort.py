@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from ..errors import InputError
@@ -54,6 +55,7 @@ class Cohort(ABC):
         optional: input columns that may be absent.
         alternatives: for each input that can be given in several ways, the columns of each way.
         label_columns: at least one is needed to train or evaluate, or all with ``needs_all_labels``.
+        label_choices: for the label columns that are not free text, the values that a viewer offers.
         file_columns: the columns that name files, the main image first.
         numeric: the columns that hold numbers.
         classes: the strata that the main prediction tells apart.
@@ -66,6 +68,7 @@ class Cohort(ABC):
     alternatives: tuple[tuple[tuple[str, ...], ...], ...] = ()
     label_columns: tuple[str, ...] = ()
     needs_all_labels = False
+    label_choices: Mapping[str, Sequence[str]] = MappingProxyType({})
     file_columns: tuple[str, ...] = ("image", "markups")
     numeric: tuple[str, ...] = ("x", "y", "z")
     classes: tuple[str, ...] = ()

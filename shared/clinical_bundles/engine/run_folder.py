@@ -18,7 +18,7 @@ from ..io.unfinished import is_unfinished, locked
 from .recipe import Recipe
 from .seen import Seen
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def output_folder(name: str, command: Any = None, parent: Path = Path("runs")) -> Path:

@@ -1,5 +1,7 @@
 """Scores of predicted grades."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...metrics import Columns, HasGroups, PerCase, Rows, Scores, auc
@@ -14,12 +16,13 @@ class GradeScores(Scores, PerCase, HasGroups):
 
     Args:
         grading: "who" or "edmondson".
+        classes: the run's grades or groups of grades, from the lowest; all of the grading's if empty.
     """
 
     headline = ("accuracy", "recall", "precision", "f1", "kappa", "auc")
 
-    def __init__(self, *, grading: str) -> None:
-        self.grading, self.grades = grading, grades_of(grading)
+    def __init__(self, *, grading: str, classes: Sequence[str] = ()) -> None:
+        self.grading, self.grades = grading, tuple(classes or grades_of(grading))
 
     def per_case(self, rows: Rows) -> dict[str, np.ndarray]:
         return {

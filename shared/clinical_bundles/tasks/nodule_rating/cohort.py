@@ -25,6 +25,8 @@ class Nodules(Cohort):
 
     def __init__(self, *, tasks: Sequence[str], masks: bool = False) -> None:
         self.label_columns, self.masks = tuple(ratings_of(tasks)), masks
+        scales = {task: rating for task, rating in ratings_of(tasks).items() if not rating.logarithmic}
+        self.label_choices = {task: list(map(str, range(1, int(own.highest) + 1))) for task, own in scales.items()}
         self.alternatives = ((*POINT, ("mask",)) if masks else POINT,)
         self.file_columns = ("image", "mask", "markups") if masks else ("image", "markups")
 
