@@ -30,6 +30,13 @@ def check_size(slices: int, rows: int, columns: int) -> None:
         raise InputError("it holds a single slice; wanted a volume (for DICOM, the folder of the series)")
 
 
+def _runs(chosen: np.ndarray, *, gap: int) -> list[tuple[int, int]]:
+    """The start and stop of each run of chosen slices. Runs that are at most ``gap`` slices apart are joined."""
+    at = np.flatnonzero(chosen)
+    parts = np.split(at, np.flatnonzero(np.diff(at) > gap + 1) + 1)
+    return [(int(part[0]), int(part[-1]) + 1) for part in parts if len(part)]
+
+
 @dataclass(frozen=True, eq=False)
 class Volume:
     """A scan in DICOM patient (LPS) millimetres.
@@ -44,6 +51,7 @@ class Volume:
         modality: as in DICOM, where the file says.
         header: what a DICOM image says about its patient, time and kind.
         sequential: each read unpacks the file from its top.
+        comment: a NIfTI's free text, of up to 79 characters.
     """
 
     origins_lps_mm: np.ndarray
@@ -53,6 +61,7 @@ class Volume:
     modality: str | None = None
     header: Header | None = None
     sequential: bool = False
+    comment: str = ""
 
     def __post_init__(self) -> None:
         check_size(*self.shape)
@@ -86,6 +95,9 @@ class Volume:
     def corners_lps_mm(self) -> np.ndarray:
         return self.to_world(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(self.shape) - 1))
 
+    def has_grid_of(self, other: "Volume") -> bool:
+        return self.shape == other.shape and np.allclose(self.corners_lps_mm(), other.corners_lps_mm(), atol=0.01)
+
     def extent(self) -> str:
         """The scan's bounding box in words, for messages."""
         world = self.corners_lps_mm().T
@@ -104,45 +116,51 @@ class Volume:
         if not self._inside(at).any():
             raise InputError(f"the points are outside the scan, which spans {self.extent()}")
         at = (at.round() if nearest else at).clip(0, np.array(self.shape) - 1)
-        values, touched = np.empty(len(at), np.float32), np.unique(at[:, 0].astype(int))
-        # Points far apart are read apart. Short gaps are read through: each read of a gzip starts at its top.
-        for run in np.split(touched, np.flatnonzero(np.diff(touched) > 8) + 1):
-            own = (at[:, 0] >= run[0]) & (at[:, 0] < run[-1] + 1)
-            low, high = np.floor(at[own].min(0)).astype(int), np.ceil(at[own].max(0)).astype(int) + 1
-            if (high[0] - low[0]) * self.slice_shape[0] * self.slice_shape[1] > MAX_VOXELS_AT_ONCE:
-                raise InputError(f"the points span more than the limit of {MAX_VOXELS_AT_ONCE:,} voxels at once")
-            block = self.read_slices(low[0], high[0])[:, low[1] : high[1], low[2] : high[2]].astype(np.float32)
-            block = block if floor is None else np.maximum(block, floor)
-            values[own] = map_coordinates(block, (at[own] - low).T, order=int(not nearest), mode="nearest")
-        return values
+        low, high = np.floor(at.min(0)).astype(int), np.ceil(at.max(0)).astype(int) + 1
+        below, needed = at[:, 0].astype(int), np.zeros(self.shape[0], bool)
+        needed[below] = needed[np.ceil(at[:, 0]).astype(int)] = True
+        # Short gaps are read through where each read starts at the file's top.
+        runs = _runs(needed, gap=8 * self.sequential)
+        if max(stop - start for start, stop in runs) * self.shape[1] * self.shape[2] > MAX_VOXELS_AT_ONCE:
+            raise InputError(f"the points span more than the limit of {MAX_VOXELS_AT_ONCE:,} voxels at once")
+        block = np.concatenate(
+            [
+                self.read_slices(*run)[needed[slice(*run)].nonzero()[0], low[1] : high[1], low[2] : high[2]]
+                for run in runs
+            ],
+            dtype=np.float32,
+        )
+        block = block if floor is None else np.maximum(block, floor, out=block)
+        at -= [0, *low[1:]]
+        at[:, 0] -= np.cumsum(~needed)[below]
+        return map_coordinates(block, at.T, order=int(not nearest), mode="nearest")
 
     def holding(self, points_lps_mm: ArrayLike, *, margin_mm: float = 0.0) -> "Volume":
-        """This scan, for many reads near ``(n, 3)`` points: a run of neighbouring slices is decoded only once.
+        """This scan, for many reads near ``(n, 3)`` points: each slice is decoded only once.
 
         If it is ``sequential``, a read takes in all slices that span the points, and ``margin_mm`` more on each side.
         """
-        count, most = self.shape[0], MAX_VOXELS_AT_ONCE // 2 // (self.shape[1] * self.shape[2])
+        count, most = self.shape[0], MAX_VOXELS_AT_ONCE // (self.shape[1] * self.shape[2])
         slices = self.to_indices(points_lps_mm)[:, 0].clip(0, count - 1)
+        low, high = int(slices.min()), int(np.ceil(slices.max())) + 1
         ahead = int(margin_mm / np.linalg.norm(self.origins_lps_mm[1] - self.origins_lps_mm[0]))
-        low, held = 0, np.empty((0, *self.slice_shape))
+        # There is room for the slices from ``first`` up to ``last``. It takes memory only as it is filled.
+        first = max(min((low + high - most) // 2, count - most), 0)
+        last, missing, held = min(first + most, count), np.ones(count, bool), None
 
         def read_slices(start: int, stop: int) -> np.ndarray:
-            nonlocal low, held
-            high = low + len(held)
-            if start < low or stop > high:
-                first, last = start, stop
-                if self.sequential:
-                    first = max(min(start, int(slices.min())) - ahead, 0)
-                    last = min(max(stop, int(np.ceil(slices.max())) + 1) + ahead, count)
-                if last - first > most:
-                    return self.read_slices(start, stop)
-                if self.sequential or not len(held) or max(stop - high, low - start) > stop - start or len(held) > most:
-                    low, held = first, self.read_slices(first, last)
-                else:
-                    before = [self.read_slices(start, low)] if start < low else []
-                    after = [self.read_slices(high, stop)] if stop > high else []
-                    low, held = min(start, low), np.concatenate([*before, held, *after])
-            return held[start - low : stop - low]
+            nonlocal held
+            if start < first or stop > last:
+                return self.read_slices(start, stop)
+            wanted = np.zeros(count, bool)
+            wanted[start:stop] = True
+            if self.sequential and missing[start:stop].any():
+                wanted[max(min(start, low) - ahead, first) : min(max(stop, high) + ahead, last)] = True
+            for begin, end in _runs(wanted & missing, gap=count * self.sequential):
+                values = self.read_slices(begin, end)
+                held = np.empty((last - first, *self.slice_shape), values.dtype) if held is None else held
+                held[begin - first : end - first], missing[begin:end] = values, False
+            return self.read_slices(start, stop) if held is None else held[start - first : stop - first]
 
         return replace(self, read_slices=read_slices)
 
@@ -166,8 +184,10 @@ class Volume:
         # One more plane at each end, so that a point beyond the scan gets an index beyond it.
         planes = np.r_[2 * depths[0] - depths[1], depths, 2 * depths[-1] - depths[-2]]
         slices = np.interp(points @ normal, planes, np.arange(-1, len(depths) + 1))
-        in_plane = (points - self._origins_at(slices)) @ np.linalg.pinv(self.steps_lps_mm)
-        return np.column_stack([slices, in_plane])
+        inverse, whole = np.linalg.pinv(self.steps_lps_mm).T, np.arange(len(depths))
+        starts = [np.interp(slices, whole, self.origins_lps_mm @ axis) for axis in inverse]
+        # Each index is contiguous, which makes sums and comparisons over the points several times as fast.
+        return np.vstack([slices, inverse @ points.T - starts]).T
 
     def _inside(self, indices: np.ndarray) -> np.ndarray:
         return ((indices >= -0.501) & (indices <= np.array(self.shape) - 0.499)).all(1)
