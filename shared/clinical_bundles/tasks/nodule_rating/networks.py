@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor, nn
 
-from ...contracts import BeginsTraining, Calibrates, GivesFeatures, LoadsPretrained, StockLoss, TakesStockLoss
+from ...contracts import BeginsTraining, Calibrates, GivesFeatures, LoadsPretrained, Rescales, StockLoss, TakesStockLoss
 from ...data import Batch
 from ...errors import InputError
 from ...layers import center_view
@@ -58,7 +58,7 @@ class _Member(nn.Module):
         return torch.stack([found[task] for task in self.tasks], 1).float()
 
 
-class MultiTaskNetwork(nn.Module, BeginsTraining, Calibrates, GivesFeatures, TakesStockLoss):
+class MultiTaskNetwork(nn.Module, BeginsTraining, Calibrates, GivesFeatures, Rescales, TakesStockLoss):
     """An ensemble of multi-task networks, averaged over flips, with a calibrated malignancy logit.
 
     Args:
@@ -180,6 +180,9 @@ class MultiTaskNetwork(nn.Module, BeginsTraining, Calibrates, GivesFeatures, Tak
 
         change = minimize(cost, np.zeros(2)).x
         self.calibration.copy_(torch.tensor([slope * np.exp(change[0]), offset + change[1]]))
+
+    def rescale(self, slope: float, offsets: Sequence[float]) -> None:
+        self.calibration.mul_(slope)[1] += offsets[1] - offsets[0]
 
     def stock_loss(self, loss: StockLoss, output: Any, batch: Batch) -> Tensor:
         """On each member's outputs for the known labels: scaled ratings, or one-hot classes."""
