@@ -20,22 +20,29 @@ MIRRORS = [[[], [0, 1, 2]], [[0], [1, 2]], [[1], [0, 2]], [[2], [0, 1]]]
 # Dice is highest where the probability is cut at half of it, which is 0.4 (Lipton et al. 2014).
 EDGE_LOGIT = -0.4
 MASS_MM, LARGEST_MM = 30.0, 110.0
+# A mass that merges with the hilum or the aorta has no edge to see there, and each member guesses another.
+LEAST_AGREEMENT = 0.93
 # A first look this far under the threshold is not followed up, which saves most of a refusal's time.
 HOPELESS_LOGITS = 7.0
 TOO_WIDE = f"the mass there is wider than {LARGEST_MM:g} mm"
 NOT_WHOLE = "the mass there could not be outlined whole"
+NO_EDGE = "the edge of the mass there cannot be told from the tissue next to it"
 CUT_BY_SCAN = "the scan ends inside the mass there"
 
 
 @dataclass(frozen=True)
 class Look:
-    """What the outliner made of one view: the logit that a nodule is in its middle, and that nodule."""
+    """What the outliner made of one view: the logit that a nodule is in its middle, and that nodule.
+
+    ``agreement`` is from 0 to 1: how alike the outlines of the members and mirror images were.
+    """
 
     hu: np.ndarray
     spacing_mm: float
     logit: float
     outline: Outline | None
     cut_by_view: bool
+    agreement: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,7 @@ class NoduleSearch:
     def __call__(self, volume: Volume, click_lps_mm: np.ndarray) -> Finding:
         looks: list[Look] = []
         for spacing_mm in SEARCH_MM:
-            looks.append(self._look(volume, click_lps_mm, spacing_mm))
+            looks.append(self._look(volume, click_lps_mm, spacing_mm, judges=2))
             if len(looks) > 1 and not looks[-1].cut_by_view and not _in_thick_tissue(looks[-1].hu):
                 break
         # The widest view comes first: a narrow one can take a lobe of a mass for a nodule.
@@ -74,7 +81,7 @@ class NoduleSearch:
                 found = self._judged(volume, click_lps_mm, look)
                 if not found.refusal and (refused_mass is None or found.lung_share > 0.7):
                     return found
-                if found.refusal in (TOO_WIDE, NOT_WHOLE, CUT_BY_SCAN):
+                if found.refusal in (TOO_WIDE, NOT_WHOLE, NO_EDGE, CUT_BY_SCAN):
                     refused_mass = refused_mass or found
         return refused_mass or found
 
@@ -113,25 +120,32 @@ class NoduleSearch:
             refusal = TOO_WIDE
         elif look.cut_by_view:
             refusal = NOT_WHOLE
+        elif mass and beyond_share > 0.15:
+            refusal = CUT_BY_SCAN
         else:
-            refusal = CUT_BY_SCAN if mass and beyond_share > 0.15 else ""
+            refusal = NO_EDGE if mass and look.agreement < LEAST_AGREEMENT else ""
         return Finding(outline, refusal, lung_share)
 
     @torch.inference_mode()
-    def _look(self, volume: Volume, center: np.ndarray, spacing_mm: float, *, final: bool = False) -> Look:
+    def _look(
+        self, volume: Volume, center: np.ndarray, spacing_mm: float, *, judges: int = 1, final: bool = False
+    ) -> Look:
+        """One member outlines, and ``judges`` members give the logit. A ``final`` look is by all, in all mirrors."""
         points = OFFSETS * spacing_mm + center
         # A scan of a few slices can lie wholly between the voxels of a wide view.
         within, values = volume.contains(points), np.full(len(points), np.nan)
         values[within] = volume.sample(points[within], floor=AIR_HU)
         hu = values.reshape((VIEW,) * 3)
         view, spacing = torch.from_numpy(hu).float(), torch.full((2,), spacing_mm)
-        answers: list[tuple[torch.Tensor, torch.Tensor]] = []
-        for turn in range(max(len(self.members), len(MIRRORS)) if final else min(len(self.members), 2)):
+        presences, masks = list[torch.Tensor](), list[torch.Tensor]()
+        for turn in range(max(len(self.members), len(MIRRORS)) if final else min(len(self.members), judges)):
             pair, member = MIRRORS[turn % len(MIRRORS)], self.members[turn % len(self.members)]
-            presence, logits = member(torch.stack([view.flip(axes) for axes in pair]), spacing)
-            answers += zip(presence, map(torch.flip, logits, pair), strict=True)
-        presence, logits = (torch.stack(parts).mean(0) for parts in zip(*answers, strict=True))
-        logits = logits - EDGE_LOGIT
+            outlined = 2 if final or not turn else 0
+            presence, logits = member(torch.stack([view.flip(axes) for axes in pair]), spacing, outlined)
+            presences.append(presence)
+            masks += map(torch.flip, logits, pair)
+        presence, answers = torch.cat(presences).mean(), torch.stack(masks) - EDGE_LOGIT
+        logits = answers.mean(0)
         parts = ndimage.label((logits.numpy() > 0) & ~np.isnan(hu))[0]
         # The part with the most voxels near the middle, so that a speck under the click does not win.
         nearness = np.bincount(parts.ravel(), np.exp(-np.linalg.norm(OFFSETS, axis=1)))[1:]
@@ -145,7 +159,16 @@ class NoduleSearch:
         sizes = [(size - 1) * finer + 1 for size in box.shape]
         fine = F.interpolate(box[None, None], sizes, mode="trilinear", align_corners=True)[0, 0].numpy()
         outline = Outline(fine, center + (low[::-1] - (VIEW - 1) / 2) * spacing_mm, spacing_mm / finer)
-        return Look(hu, spacing_mm, float(presence), outline, bool(((at == 0) | (at == VIEW - 1)).any(1).sum() > 3))
+        cut_by_view = bool(((at == 0) | (at == VIEW - 1)).any(1).sum() > 3)
+        return Look(
+            hu, spacing_mm, float(presence), outline, cut_by_view, _agreement(answers.numpy()[:, ~np.isnan(hu)])
+        )
+
+
+def _agreement(logits: np.ndarray) -> float:
+    """The mean Dice between each of the masks ``(answers, voxels)`` and their average."""
+    each, together = logits > 0, logits.mean(0) > 0
+    return float((2 * (each & together).sum(1) / (each.sum(1) + together.sum())).mean())
 
 
 def _in_thick_tissue(hu: np.ndarray) -> bool:
