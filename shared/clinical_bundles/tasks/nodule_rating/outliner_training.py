@@ -30,7 +30,7 @@ def nodule_block(volume: Volume, mask: Volume, center_lps_mm: np.ndarray) -> Blo
     corners = volume.to_indices(center_lps_mm + REACH_MM * (2 * np.indices((2, 2, 2)).reshape(3, -1).T - 1))
     low, high = corners.min(0).clip(0).astype(int), np.minimum(np.ceil(corners.max(0)) + 1, volume.shape).astype(int)
     block = Block.of(volume, low, high)
-    if mask.shape == volume.shape and np.allclose(mask.corners_lps_mm(), volume.corners_lps_mm(), atol=0.01):
+    if mask.has_grid_of(volume):
         block.values[1] = Block.of(mask, low, high).values[0] > 0
     else:
         points = block.points(np.ones(block.values.shape[1:], bool))

@@ -1,6 +1,7 @@
 """From the network's output to the columns of predictions.csv."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -68,5 +69,5 @@ class OutlinedRatings(Ratings, Measures, Outlines):
         ]
 
     def mask(self, case: Case, arrays: Mapping[str, np.ndarray]) -> tuple[Volume, np.ndarray]:
-        volume = volume_of(case.inputs["nodule"])
+        volume = replace(volume_of(case.inputs["nodule"]), comment=str(arrays["mask_comment"]))
         return volume, Outline.unpacked(arrays["outline"]).in_voxels(volume)

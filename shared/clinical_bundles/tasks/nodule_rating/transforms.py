@@ -1,5 +1,6 @@
 """From a click or a mask to a measured nodule, and the rater's crop around it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,12 +20,14 @@ from .acquisition import THICKEST_MM
 from .masks import outline_of_mask
 from .outline import MEASUREMENTS, Outline
 from .outliner import load_members
-from .search import NoduleSearch, cut_by_scan
+from .search import Finding, NoduleSearch, cut_by_scan
 
 # LIDC-IDRI's readers drew just outside the nodule, and the outliner does as they did. Drawn spheres of 4 to 95 mm
 # and LUNA16's diameters both come out about this much too wide.
 GENEROUS_MM = 0.8
 LARGEST_TRAINED_MM = 33.0
+# A written mask's comment is this and the click, so that the mask is known when it is given back.
+WIDE_MASK = "nodule_rating outline at "
 
 
 class OutlineNodule(HasWeights):
@@ -35,16 +38,27 @@ class OutlineNodule(HasWeights):
         spacing_mm: their spacing. A nodule that is too large for the view gets wider voxels, as ``zoom`` says.
         view: the side of the part of the crop that the network sees.
         threshold: the least probability of a nodule at which a click is accepted.
+        wide_masks: given masks run just outside the nodule, as LIDC-IDRI's do, and are narrowed before they are
+            measured. A mask that this bundle wrote is known to be wide.
 
     Shape:
         - ``image`` in Hounsfield units and ``mask`` from 0 to 1: ``(z, y, x)``. ``zoom`` and ``note``: scalars.
         - ``measurements``: as ``MEASUREMENTS`` names them. ``outline``: as ``Outline.packed`` gives it.
         - ``cut_by_scan``: a boolean. The nodule reaches the edge of the scan, so its sizes may be too small.
+        - ``refusal``: why inference would refuse the point, or "". ``mask_comment``: for the outline's file.
     """
 
     weights_file = "outliner.pt"
 
-    def __init__(self, *, size: Sequence[int], spacing_mm: Sequence[float], view: int, threshold: float = 0.5) -> None:
+    def __init__(
+        self,
+        *,
+        size: Sequence[int],
+        spacing_mm: Sequence[float],
+        view: int,
+        threshold: float = 0.5,
+        wide_masks: bool = False,
+    ) -> None:
         if len(size) != 3 or size[0] != size[1] or not 8 <= view <= size[0] or (size[0] - view) % 2:
             raise InputError(f"view is {view} and the crop {size}; wanted a square crop, larger by an even number")
         if len(spacing_mm) != 3 or min(*spacing_mm, size[2]) <= 0:
@@ -52,7 +66,7 @@ class OutlineNodule(HasWeights):
         if not 0 < threshold < 1:
             raise InputError(f"the threshold of a nodule is {threshold}; wanted a probability between 0 and 1")
         self.offsets_mm, self.view_mm = grid_mm(size, spacing_mm), view * spacing_mm[0]
-        self.search = NoduleSearch([], threshold=threshold)
+        self.search, self.wide_masks = NoduleSearch([], threshold=threshold), wide_masks
         self._ct_check = CropCT(size=(32, 32, 3), spacing_mm=(1.4, 1.4, 1))
 
     def load_weights(self, path: Path) -> None:
@@ -73,9 +87,19 @@ class OutlineNodule(HasWeights):
         self._ct_check.crop(replace(source, center_lps_mm=tuple(click)), volume)
         if (thickness := thickness_mm(volume)) > THICKEST_MM + 0.05:
             raise InputError(f"{source.path} has slices of {thickness:.3g} mm; wanted {THICKEST_MM:g} mm or thinner")
-        outline, measured, notes = (
-            (given, given, ["measured on the given mask"]) if given else self._outlined(volume, click, may_refuse)
-        )
+        if mask and given:
+            outline, wide_at = self._given(volume, volume_of(mask), given)
+            refusal, notes = (
+                "",
+                ["measured on the given mask" + f", {GENEROUS_MM:g} mm narrower" * (wide_at is not None)],
+            )
+            measured: Outline | None = outline if wide_at is None else _narrowed(outline)
+        else:
+            found, wide_at = self._found(volume, click), click
+            if (refusal := found.refusal) and may_refuse:
+                raise InputError(f"no nodule was outlined at the point: {refusal}. To rate it anyway, give a mask")
+            notes = [f"inference would refuse this point: {refusal}"] if refusal else []
+            outline, measured = found.outline or Outline.ball(click, 5.0), found.outline and _narrowed(found.outline)
         if cut := bool(measured and cut_by_scan(volume, outline)):
             notes.append("it reaches the edge of the scan, so its sizes may be too small")
         if measured and measured.diameter_mm > LARGEST_TRAINED_MM:
@@ -91,26 +115,35 @@ class OutlineNodule(HasWeights):
             "measurements": np.array(measured.measurements(volume)) if measured else np.full(len(MEASUREMENTS), np.nan),
             "outline": outline.packed(),
             "cut_by_scan": np.array(cut),
+            "refusal": np.array(refusal),
+            "mask_comment": np.array("" if wide_at is None else WIDE_MASK + "{:.10g} {:.10g} {:.10g}".format(*wide_at)),
             "note": np.array("; ".join(notes)),
         }
 
-    def _outlined(
-        self, volume: Volume, click: np.ndarray, may_refuse: bool
-    ) -> tuple[Outline, Outline | None, list[str]]:
-        """The outline that is rated, the one that is measured, and notes."""
+    def _given(self, volume: Volume, mask: Volume, given: Outline) -> tuple[Outline, np.ndarray | None]:
+        """The outline that a mask stands for, and a point on it if it is wide.
+
+        Voxels are coarser than the outline that they were written from, so an unchanged mask gives way to that outline.
+        """
+        if not (written := re.fullmatch(WIDE_MASK + " ".join([r"(-?\d+\.?\d*(?:e-\d+)?)"] * 3), mask.comment)):
+            return given, given.center_lps_mm if self.wide_masks else None
+        click = np.array(written.groups(), float)
+        own = self._found(volume, click).outline if volume.has_grid_of(mask) and volume.contains([click])[0] else None
+        unchanged = own and np.array_equal(own.in_voxels(volume), mask.read_slices(0, mask.shape[0]))
+        return own if own and unchanged else given, click
+
+    def _found(self, volume: Volume, click: np.ndarray) -> Finding:
         if not self.search.members:
             raise InputError(f"the outliner has no weights; call load_weights with models/{self.weights_file}")
         found = self.search(volume, click)
         if found.outline:  # The search takes NaN for the end of the scan.
             around = grid_mm((17, 17, 17), [found.outline.extent_mm / 12] * 3).reshape(-1, 3)
             _require_numbers(volume.sample(around + found.outline.center_lps_mm))
-        if found.refusal and may_refuse:
-            raise InputError(f"no nodule was outlined at the point: {found.refusal}. To rate it anyway, give a mask")
-        notes = [f"inference would refuse this point: {found.refusal}"] if found.refusal else []
-        if found.outline is None:
-            return Outline.ball(click, 5.0), None, notes
-        diameter_mm = max(found.outline.diameter_mm - GENEROUS_MM, found.outline.diameter_mm / 2)
-        return found.outline, found.outline.with_volume(np.pi / 6 * diameter_mm**3), notes
+        return found
+
+
+def _narrowed(wide: Outline) -> Outline:
+    return wide.with_volume(np.pi / 6 * max(wide.diameter_mm - GENEROUS_MM, wide.diameter_mm / 2) ** 3)
 
 
 def _require_numbers(values: np.ndarray) -> None:
