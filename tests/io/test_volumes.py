@@ -131,7 +131,7 @@ def test_the_edge_repeats_but_points_that_all_miss_are_refused(tmp_path):
 def test_several_series_are_listed_and_one_can_be_picked(tmp_path):
     write_series(tmp_path, SeriesInstanceUID="1.1")
     write_series(tmp_path, voxels=voxels_of(affine_of()) * 0, SeriesInstanceUID="1.2")
-    with pytest.raises(InputError, match=r"2 series.*series_uid(?=.*1\.1 )(?=.*1\.2 )"):
+    with pytest.raises(InputError, match=r"2 series.*series_number(?=.*1\.1 )(?=.*1\.2 )"):
         open_volume(tmp_path)
     assert_reads_right(tmp_path, series_uid="1.1")
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..io import Volume, open_phases, open_volume, signature
+from ..io.open import series_names
 from .manifest import Row
 
 
@@ -40,4 +41,4 @@ def _volume(path: Path, series_uid: str | None, files: str) -> Volume:
 
 @lru_cache(maxsize=16)
 def _phases(path: Path, series_uids: str, files: str) -> list[Volume]:
-    return open_phases(path, series_uids=series_uids.replace(";", " ").split())
+    return open_phases(path, series_uids=series_names(series_uids))

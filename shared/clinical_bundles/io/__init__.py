@@ -7,6 +7,7 @@ from .markups import read_markups
 from .open import dicom_files, image_files, may_be_dicom, open_phases, open_volume, signature
 from .pictures import read_picture
 from .radiograph import radiograph_header, read_radiograph
+from .series import Series
 from .tables import Table, read_results, read_table, relative_to, write_table
 from .unfinished import FolderBusy, Journal, filling, resumed
 from .volume import Volume
@@ -16,6 +17,7 @@ __all__ = [
     "FolderBusy",
     "Header",
     "Journal",
+    "Series",
     "Table",
     "Volume",
     "atomic_write",

@@ -1,42 +1,23 @@
 """One DICOM file as slices: where each lies, when it was taken, and its values."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pydicom
-from pydicom.dataelem import RawDataElement, convert_raw_data_element
-from pydicom.tag import Tag
 
 from ..errors import InputError
 from .dicom_pixels import philips_scale, read_dataset, rescaled, stored_pixels
-from .headers import KEYWORDS, Header, day_of, numbers_of, text_of
+from .dicom_tags import Tags, holder_of, read_tags
+from .headers import Header, day_of
+from .kinds import COMPONENTS, component_of
 from .volume import AIR_HU, check_size
 
-# pydicom would print each odd value that it meets, and names and birth dates are often odd.
-pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
-TAGS = {
-    Tag(keyword): keyword
-    for keyword in (
-        *("SeriesInstanceUID", "SeriesNumber", "Modality", "ImageType", "SliceThickness"),
-        *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel"),
-        *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"),
-        *("AcquisitionDate", "AcquisitionTime", "AcquisitionDateTime", "AcquisitionNumber"),
-        *("TemporalPositionIdentifier", "TriggerTime", "EchoTime"),
-        *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
-    )
-}
-# The parts of a Dixon or complex acquisition, by their words in ImageType.
-COMPONENTS = {
-    "water": {"W", "WATER"},
-    "fat": {"F", "FAT"},
-    "in-phase": {"IP", "IN_PHASE", "INPHASE"},
-    "opposed-phase": {"OP", "OUT_PHASE", "OPP_PHASE", "OUT_OF_PHASE", "OUTPHASE"},
-    "phase map": {"P", "PHASE"},
-}
+CLOCK = re.compile(r"[\d.]+")
 
 
 class Moment(NamedTuple):
@@ -55,133 +36,101 @@ class Moment(NamedTuple):
         return None if self.time < 0 else 86_400 * (day_of(self.date) or 0) + clock
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Frame:
-    path: Path
+    file: str | Path
     index: int
+    tags: Tags
     series_uid: str
-    series_number: int
     moment: Moment
     echo_ms: float
     modality: str
     component: str
     thickness_mm: float
     shape: tuple[int, int]
-    origin_lps_mm: np.ndarray
+    origin_lps_mm: tuple[float, float, float]
     steps_lps_mm: np.ndarray
 
-
-def looks_like_dicom(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(132)
-    # Old archives leave out the preamble and start with a low element of group 2 or 8.
-    return start[128:] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
-
-
-def component_of(image_type: str) -> str:
-    """Which of ``COMPONENTS`` the words of an ImageType name, or ""."""
-    words = set(re.split(r"[\\ ]", image_type.upper()))
-    return next((name for name, own in COMPONENTS.items() if own & words), "")
+    @property
+    def path(self) -> Path:
+        return Path(self.file)
 
 
 def read_header(frames: list[Frame]) -> Header:
     """Of the volume that these slices make."""
     first = min(frames, key=lambda frame: frame.moment)
-    tags = pydicom.dcmread(first.path, stop_before_pixels=True, force=True, specific_tags=list(KEYWORDS))
-    header = Header.of(tags, start_s=first.moment.seconds, echo_ms=first.echo_ms)
+    header = Header.of(first.tags, start_s=first.moment.seconds, echo_ms=first.echo_ms)
     return replace(header, image_type=f"{header.image_type} {min(COMPONENTS.get(first.component, ['']))}".strip())
 
 
 def read_frames(path: Path) -> list[Frame]:
+    return frames_of(path, read_tags(path))
+
+
+def frames_of(file: str | Path, headers: Sequence[Tags]) -> list[Frame]:
     """The slices of a file, from its header. Scouts, reports and files that are not DICOM have none."""
-    if not looks_like_dicom(path):
-        return []
     try:
-        return _frames(path, _header(path))
+        return [_frame(file, index, tags) for index, tags in enumerate(headers) if _is_slice(tags)]
     except InputError:
         raise
-    except Exception as error:
-        raise InputError(f"the header of {path.name} is damaged ({type(error).__name__})") from error
+    except (ValueError, KeyError) as error:
+        raise InputError(f"the header of {Path(file).name} is damaged ({type(error).__name__})") from error
 
 
-def _header(path: Path) -> dict[str, Any]:
-    """The wanted values. Most are the same in every slice of a series, and are converted once."""
-    read, header = pydicom.dcmread(path, stop_before_pixels=True, force=True, specific_tags=list(TAGS)), {}
-    for tag, element in list(read.items()):
-        if name := TAGS.get(tag):
-            raw = element if isinstance(element, RawDataElement) and not name.endswith("Sequence") else None
-            header[name] = _converted((*raw[:4], 0, *raw[5:])) if raw else read[tag].value
-    return header
-
-
-@lru_cache(maxsize=256)
-def _converted(raw: tuple[Any, ...]) -> Any:
-    return convert_raw_data_element(RawDataElement(*raw)).value
-
-
-def _frames(path: Path, header: dict[str, Any]) -> list[Frame]:
-    if "Rows" not in header or header.get("SamplesPerPixel", 1) != 1:
-        return []
-    if "LOCALIZER" in (header.get("ImageType") or ()):
-        return []
-    count = int(header.get("NumberOfFrames") or 1)
-    if count > 1 and "PerFrameFunctionalGroupsSequence" not in header:
-        return []
-    check_size(max(count, 2), header["Rows"], header["Columns"])
-    frames = []
-    for index in range(count):
-        origin = _holder(header, index, "PlanePositionSequence").get("ImagePositionPatient")
-        axes = _holder(header, index, "PlaneOrientationSequence").get("ImageOrientationPatient")
-        measures = _holder(header, index, "PixelMeasuresSequence")
-        spacing = measures.get("PixelSpacing")
-        if not (origin and axes and spacing):
-            continue
-        directions = np.array(numbers_of(axes)).reshape(2, 3)[::-1]
-        scale = np.array(numbers_of(spacing)) / np.linalg.norm(directions, axis=1)
-        kind = _holder(header, index, "MRImageFrameTypeSequence").get("FrameType") or header.get("ImageType")
-        frames.append(
-            Frame(
-                path=path,
-                index=index,
-                series_uid=str(header.get("SeriesInstanceUID", "")),
-                series_number=int(header.get("SeriesNumber") or 0),
-                moment=_moment(header, _holder(header, index, "FrameContentSequence")),
-                echo_ms=_number(
-                    header.get("EchoTime") or _holder(header, index, "MREchoSequence").get("EffectiveEchoTime")
-                ),
-                modality=str(header.get("Modality", "")),
-                component=component_of(text_of(kind)) if header.get("Modality") == "MR" else "",
-                thickness_mm=_number(measures.get("SliceThickness")),
-                shape=(header["Rows"], header["Columns"]),
-                origin_lps_mm=np.array(numbers_of(origin)).reshape(3),
-                steps_lps_mm=directions * scale[:, None],
-            )
-        )
-    return frames
-
-
-def _moment(header: dict[str, Any], frame: Any) -> Moment:
-    stamp = str(frame.get("FrameAcquisitionDateTime") or header.get("AcquisitionDateTime") or "")
-    time = re.match(r"[\d.]+", stamp[8:] or str(header.get("AcquisitionTime") or "").replace(":", ""))
-    return Moment(
-        date=stamp[:8] or str(header.get("AcquisitionDate") or ""),
-        time=float(time[0].ljust(6, "0")) if time else -1.0,
-        temporal_position=float(frame.get("TemporalPositionIndex") or header.get("TemporalPositionIdentifier") or 0),
-        trigger_ms=_number(header.get("TriggerTime")),
-        acquisition=float(frame.get("FrameAcquisitionNumber") or header.get("AcquisitionNumber") or 0),
+def _is_slice(tags: Tags) -> bool:
+    return (
+        tags.keys() >= {"Rows", "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"}
+        and tags.get("SamplesPerPixel", "1") == "1"
+        and int(tags.get("NumberOfFrames", 1)) <= 1
+        and "LOCALIZER" not in tags.get("ImageType", "")
     )
 
 
-def _number(value: Any) -> float:
-    return next(iter(numbers_of(value)), 0.0)
+def _frame(file: str | Path, index: int, tags: Tags) -> Frame:
+    shape, modality = (int(tags["Rows"]), int(tags["Columns"])), tags.get("Modality", "")
+    check_size(2, *shape)
+    x, y, z = _numbers(tags["ImagePositionPatient"])
+    return Frame(
+        file,
+        index,
+        tags,
+        series_uid=tags.get("SeriesInstanceUID", ""),
+        moment=moment_of(tags),
+        echo_ms=_number(tags.get("EchoTime")),
+        modality=modality,
+        component=component_of(tags.get("FrameType") or tags.get("ImageType", "")) if modality == "MR" else "",
+        thickness_mm=_number(tags.get("SliceThickness")),
+        shape=shape,
+        origin_lps_mm=(x, y, z),
+        steps_lps_mm=_steps(tags["ImageOrientationPatient"], tags["PixelSpacing"]),
+    )
 
 
-def _holder(header: Any, index: int, macro: str) -> Any:
-    """Where a frame's attributes are: its own functional group, the shared one, or the top level."""
-    for name, item in (("PerFrameFunctionalGroupsSequence", index), ("SharedFunctionalGroupsSequence", 0)):
-        if (groups := header.get(name)) and (found := groups[item].get(macro)):
-            return found[0]
-    return header
+@lru_cache(maxsize=256)
+def _steps(orientation: str, spacing: str) -> np.ndarray:
+    directions = np.array(_numbers(orientation)).reshape(2, 3)[::-1]
+    return directions * (np.array(_numbers(spacing)) / np.linalg.norm(directions, axis=1))[:, None]
+
+
+def moment_of(tags: Tags) -> Moment:
+    stamp = tags.get("AcquisitionDateTime", "")
+    time = CLOCK.match(stamp[8:] or tags.get("AcquisitionTime", "").replace(":", ""))
+    return Moment(
+        stamp[:8] or tags.get("AcquisitionDate", ""),
+        float(time[0].ljust(6, "0")) if time else -1.0,
+        _number(tags.get("TemporalPositionIdentifier")),
+        _number(tags.get("TriggerTime")),
+        _number(tags.get("AcquisitionNumber")),
+    )
+
+
+def _numbers(text: str) -> list[float]:
+    return list(map(float, text.replace(",", ".").split("\\")))
+
+
+@lru_cache(maxsize=256)
+def _number(text: str | None) -> float:
+    return _numbers(text)[0] if text else 0.0
 
 
 def decode(frames: list[Frame]) -> np.ndarray:
@@ -195,7 +144,7 @@ def decode(frames: list[Frame]) -> np.ndarray:
         if frame.modality == "MR" and (scale := philips_scale(dataset, frame.index)):
             values[slot] = (stored - scale[1]) / scale[0]
         else:
-            values[slot] = rescaled(stored, _holder(dataset, frame.index, "PixelValueTransformationSequence"))
+            values[slot] = rescaled(stored, holder_of(dataset, frame.index, "PixelValueTransformationSequence"))
         if frame.modality == "CT":
             if isinstance(padding := dataset.get("PixelPaddingValue"), int):
                 # Scanners write -2000 as 63536 and the reverse. A declared value inside the range of

@@ -11,8 +11,9 @@ from typing import Any
 KEYWORDS = (
     *("PatientID", "PatientSex", "PatientBirthDate", "StudyInstanceUID", "StudyDate", "SeriesInstanceUID"),
     *("SeriesDescription", "ScanningSequence", "BodyPartExamined", "ViewPosition", "ImageType", "Modality"),
-    "SliceThickness",
+    *("SliceThickness", "Manufacturer", "ManufacturerModelName", "PatientAge"),
 )
+PER_YEAR = {"D": 365.25, "W": 365.25 / 7, "M": 12, "Y": 1}
 # What de-identification writes in place of a value.
 PLACEHOLDER = re.compile(r"(anon[a-z]*|unknown|none|null|removed|x+|0*|\W*)", re.IGNORECASE)
 
@@ -27,6 +28,7 @@ class Header:
         study_day: the study's date, as an ordinal.
         start_s: when the acquisition started, in seconds from any fixed moment.
         image_type: the values of ImageType after the first two.
+        scanner: its maker and model.
     """
 
     patient_id: str = ""
@@ -44,6 +46,8 @@ class Header:
     body_part: str = ""
     view: str = ""
     thickness_mm: float = 0.0
+    scanner: str = ""
+    age_years: float = 0.0
 
     @classmethod
     def of(cls, tags: Any, **known: Any) -> "Header":
@@ -52,6 +56,7 @@ class Header:
         born, sex = day_of(texts["PatientBirthDate"]), texts["PatientSex"].upper()[:1]
         # Exports that keep only the year of birth write 1 January.
         birth_date = concealed(str(born)) if born and date.fromordinal(born).strftime("%m%d") != "0101" else ""
+        age = re.fullmatch(r"(\d{1,3})([DWMY])", texts["PatientAge"].upper())
         fields: Mapping[str, Any] = {
             "patient_id": concealed(texts["PatientID"]),
             "sex": sex if sex in ("M", "F") else "",
@@ -65,6 +70,8 @@ class Header:
             "sequence": texts["ScanningSequence"],
             "body_part": texts["BodyPartExamined"],
             "view": texts["ViewPosition"],
+            "scanner": f"{texts['Manufacturer']} {texts['ManufacturerModelName']}".strip(),
+            "age_years": int(age[1]) / PER_YEAR[age[2]] if age else 0.0,
         }
         with suppress(ValueError):
             fields = {**fields, "thickness_mm": float(texts["SliceThickness"].replace(",", "."))}
@@ -91,9 +98,14 @@ def concealed(value: str) -> str:
     return hashlib.sha256(value.lower().lstrip("0").encode()).hexdigest()[:16]
 
 
-def day_of(text: str) -> int | None:
-    """A DICOM date as an ordinal. None for a malformed one, and for placeholders such as 19000101."""
+def date_of(text: str) -> date | None:
+    """None for a malformed DICOM date, and for placeholders such as 19000101."""
     with suppress(ValueError):
         day = date.fromisoformat(re.sub(r"\D", "", text))
-        return day.toordinal() if day.year > 1900 else None
+        return day if day.year > 1900 else None
     return None
+
+
+def day_of(text: str) -> int | None:
+    """The same as an ordinal."""
+    return day.toordinal() if (day := date_of(text)) else None

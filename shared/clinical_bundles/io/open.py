@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,8 +10,9 @@ from itertools import islice
 from pathlib import Path
 
 from ..errors import InputError
-from .dicom_frames import looks_like_dicom, read_frames
-from .dicom_series import candidates, open_dicom, open_dicom_phases
+from .dicom_frames import read_frames
+from .dicom_series import named_passes, open_dicom, open_dicom_phases, read_stacks
+from .dicom_tags import looks_like_dicom
 from .metaimage import data_files, open_metaimage
 from .nifti import open_nifti
 from .nrrd import open_nrrd
@@ -23,9 +25,9 @@ METAIMAGE, NRRD = (".mhd", ".mha"), (".nrrd", ".nhdr")
 def open_volume(path: str | Path, *, series_uid: str | None = None) -> Volume:
     """Open a DICOM folder or multi-frame file, a NIfTI, a MetaImage or an NRRD, reading headers only.
 
-    ``series_uid`` picks among several DICOM series in one folder.
+    ``series_uid`` picks among the DICOM series of a folder: a UID or a number, and as in ``8#2`` one pass of a series.
     """
-    volumes = _open(Path(path), lambda files: [open_dicom(files, series_uid)])
+    volumes = _open(Path(path), lambda files: [open_dicom(read_stacks(files), series_uid)])
     if len(volumes) > 1:
         raise InputError(f"{path}: it holds {len(volumes)} volumes (phases or channels); wanted one")
     return volumes[0]
@@ -33,7 +35,7 @@ def open_volume(path: str | Path, *, series_uid: str | None = None) -> Volume:
 
 def open_phases(path: str | Path, *, series_uids: Sequence[str] = ()) -> list[Volume]:
     """The volumes of a DICOM folder or a 4D NIfTI in time order, or the DICOM series ``series_uids`` in theirs."""
-    return _open(Path(path), lambda files: open_dicom_phases(files, series_uids))
+    return _open(Path(path), lambda files: open_dicom_phases(read_stacks(files), series_uids))
 
 
 def _open(path: Path, dicom: Callable[[list[Path]], list[Volume]]) -> list[Volume]:
@@ -74,8 +76,15 @@ def dicom_files(path: Path, series_uid: str | None) -> list[Path]:
     files = list(filter(looks_like_dicom, image_files(path)))
     if not path.is_dir() or not any(map(read_frames, files)):
         return files
-    stacks = candidates(files, (series_uid or "").replace(";", " ").split())
-    return list(dict.fromkeys(frame.path for stack in stacks for frame in stack))
+    stacks = read_stacks(files)
+    names = series_names(series_uid) or dict.fromkeys(stack[0].series_uid for stack in stacks)
+    passes = (frames for name in names for frames in named_passes(stacks, name))
+    return sorted({frame.path for frames in passes for frame in frames}, key=str)
+
+
+def series_names(text: str | None) -> list[str]:
+    """The UIDs or numbers in a manifest's cell."""
+    return re.sub(r" *# *", "#", text or "").replace(";", " ").split()
 
 
 def signature(path: Path) -> str:

@@ -9,14 +9,15 @@ from PIL import Image, ImageOps, ImageSequence
 from pydicom.pixels import apply_color_lut, apply_windowing
 
 from ..errors import InputError
-from .dicom_frames import looks_like_dicom
 from .dicom_pixels import looked_up, read_dataset, rescaled, stored_pixels
+from .dicom_tags import looks_like_dicom, read_tags
 from .headers import Header, numbers_of
 from .open import image_files, naming
+from .series import RADIOGRAPHS
 
 MAX_PIXELS = 64_000_000
 # With those that converters give to a scanned or exported film.
-MODALITIES = ("CR", "DX", "DR", "XR", "RG", "OT", "SC", "")
+MODALITIES = (*RADIOGRAPHS, "OT", "SC", "")
 TIFF_PHOTOMETRIC, WHITE_IS_ZERO = 262, 0
 LUMA = np.array([0.299, 0.587, 0.114])
 
@@ -33,9 +34,7 @@ def radiograph_header(path: Path) -> Header | None:
     if (dicom := _dicom_file(path)) is None:
         return None
     with naming(path):
-        tags = pydicom.dcmread(dicom, stop_before_pixels=True, force=True)
-        coded = [item.get("CodeMeaning") for item in tags.get("ViewCodeSequence") or ()]
-        return Header.of(tags, view=str(tags.get("ViewPosition") or next(filter(None, coded), "")))
+        return Header.of(read_tags(dicom)[0])
 
 
 def _dicom_file(path: Path) -> Path | None:

@@ -23,6 +23,8 @@ MAX_ROWS = 1_000_000
 HEADER_WITHIN_ROWS = 30
 # What a spreadsheet would run as a formula, also behind apostrophes so that escaping can be undone.
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# A column that a table lacks may stand there under another name.
+OTHER_NAMES = {"series_uid": "series_number"}
 
 Grid = list[list[str]]
 
@@ -68,7 +70,7 @@ def read_table(path: Path, wanted: Collection[str], *, others: bool = False) -> 
         at = _header(grid, wanted)[1]
         names = _match(grid[at], wanted)
         if others:
-            names = _match(grid[at], [*filter(_key, map(_text, grid[at])), *wanted])
+            names = _match(grid[at], [*filter(column_key, map(_text, grid[at])), *wanted])
     body = {number: cells for number, cells in enumerate(grid[at + 1 :], at + 2) if any(map(str.strip, cells))}
     rows = {
         number: {name: _unescaped(_text(cells[i])) if i < len(cells) else "" for i, name in names.items()}
@@ -139,23 +141,26 @@ def _read_workbook(path: Path, wanted: Collection[str]) -> tuple[Grid, str]:
     return sheets[best[0]], ""
 
 
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
     return re.sub(r"[\W_]|mm\W*$", "", str(name).lower())
 
 
 def _header(grid: Grid, wanted: Collection[str]) -> tuple[int, int]:
     """How many wanted columns the likeliest header row has, and its index."""
-    keys = set(map(_key, wanted))
-    fits = [len(keys & set(map(_key, cells))) for cells in grid[:HEADER_WITHIN_ROWS]] or [0]
+    keys = set(map(column_key, wanted))
+    fits = [len(keys & set(map(column_key, cells))) for cells in grid[:HEADER_WITHIN_ROWS]] or [0]
     return max(fits), fits.index(max(fits))
 
 
 def _match(header: Sequence[str], wanted: Collection[str]) -> dict[int, str]:
     """The wanted name of each column. A percent sign counts only where it tells two apart: FEV1 and %FEV1."""
     found: dict[int, str] = {}
-    for key in (lambda name: _key(name) + "%" * ("%" in str(name)), _key):
+    for key in (lambda name: column_key(name) + "%" * ("%" in str(name)), column_key):
         names = {key(name): name for name in wanted if name not in found.values()}
         found |= {at: names[key(cell)] for at, cell in enumerate(header) if at not in found and key(cell) in names}
+    for name, other in OTHER_NAMES.items():
+        if name in wanted and name not in found.values():
+            found |= {at: name for at, cell in enumerate(header) if column_key(cell) == column_key(other)}
     found = dict(sorted(found.items()))
     for name in set(found.values()):
         if list(found.values()).count(name) > 1:
