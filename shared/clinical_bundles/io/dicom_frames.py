@@ -70,6 +70,8 @@ def read_frames(path: Path) -> list[Frame]:
 def frames_of(file: str | Path, headers: Sequence[Tags]) -> list[Frame]:
     """The slices of a file, from its header. Scouts, reports and files that are not DICOM have none."""
     try:
+        if headers and "Rows" in headers[0]:
+            check_size(2, int(headers[0]["Rows"]), int(headers[0]["Columns"]))
         return [_frame(file, index, tags) for index, tags in enumerate(headers) if _is_slice(tags)]
     except InputError:
         raise
@@ -88,7 +90,6 @@ def _is_slice(tags: Tags) -> bool:
 
 def _frame(file: str | Path, index: int, tags: Tags) -> Frame:
     shape, modality = (int(tags["Rows"]), int(tags["Columns"])), tags.get("Modality", "")
-    check_size(2, *shape)
     x, y, z = _numbers(tags["ImagePositionPatient"])
     return Frame(
         file,

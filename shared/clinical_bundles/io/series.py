@@ -89,7 +89,8 @@ class Series:
 
     def name(self, among: Iterable["Series"] = ()) -> str:
         """How a manifest picks it: by its number, or by its UID if another series ``among`` these has that number."""
-        shared = self.number is None or any(each.number == self.number and each.uid != self.uid for each in among)
+        twins = (each for each in among if each.number == self.number and each.uid != self.uid)
+        shared = self.number is None or any(bool(each.plane) == bool(self.plane) for each in twins)
         return f"{self.uid if shared else self.number}{f'#{self.part}' * (self.parts > 1)}"
 
 
