@@ -24,6 +24,7 @@ LEVELS = [
     {"engine", "reporting"},
     {"contracts"},
     {"data", "metrics", "transforms"},
+    {"indexing"},
     {"networks", "losses", "layers"},
     {"io"},
     {"errors", "locations", "migrations", "ranks", "user_text"},

@@ -18,6 +18,13 @@ MOVED = {
         RadiographStudies RandomPicture ReportAssets ReportGenerator ReportLoss ReportScores Reports ViewTagHead
         report_cases report_picture simulate_radiographs""",
 }
+# The choosers of the cohorts whose configs named none.
+CHOOSERS: dict[str, dict[str, Any]] = {
+    "ScanHistories": {"_target_": "ChestSeries", "history": True},
+    "Nodules": {"_target_": "ChestSeries"},
+    "LiverLesions": {"_target_": "DynamicPhases", "phases": "@phases", "modality": "@modality"},
+    "RadiographStudies": {"_target_": "RadiographViews"},
+}
 _HOMES = {name: home for home, names in MOVED.items() for name in names.split()}
 _OLD_NAME = re.compile(
     r"\b(clinical_bundles\w*)\.(?:data|datasets|losses|metrics|networks|reporting|transforms)(?:\.\w+)?"
@@ -46,7 +53,15 @@ def migrated(config: Mapping[str, Any]) -> dict[str, Any]:
         }
     if "latest_scans" in config and "latest_scans" not in config.get("postprocessing", {"latest_scans": None}):
         _migrate_tavit(config)
+    if "training" in config and "chooser" not in config:
+        _add_chooser(config)
     return config
+
+
+def _add_chooser(config: dict[str, Any]) -> None:
+    cohort = config.get("cohort")
+    if isinstance(cohort, dict) and (chooser := CHOOSERS.get(cohort.get("_target_", "").rpartition(".")[2])):
+        config["chooser"] = chooser | {"_target_": f"{__package__}.indexing.{chooser['_target_']}"}
 
 
 def _migrate_tavit(config: dict[str, Any]) -> None:

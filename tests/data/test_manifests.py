@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clinical_bundles.data.dates import date_orders, parse_date
 from clinical_bundles.data.numbers import decimal_marks, parse_number
 from clinical_bundles.errors import InputError
 from clinical_bundles.io import read_results, read_table, write_table
+from clinical_bundles.io.dates import date_orders, parse_date
 from clinical_bundles.tasks.hcc_grading.grades import parse_grade
 from clinical_bundles.tasks.nodule_rating import Nodules
 from clinical_bundles.tasks.tavit import ScanHistories

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from ..errors import InputError
 from ..io import Table, read_markups
-from .dates import date_orders, parse_date
+from ..io.dates import date_orders, parse_date
 from .numbers import decimal_marks, parse_number
 
 Value = TypeVar("Value")

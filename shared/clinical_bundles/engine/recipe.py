@@ -137,7 +137,7 @@ class Recipe:
 
     def settings(self) -> dict[str, Any]:
         """All that decides a run's result, apart from the cohort."""
-        idle = (*CHOOSING, "tensorboard", "save_execute_config", "trivial_baselines")
+        idle = (*CHOOSING, "chooser", "tensorboard", "save_execute_config", "trivial_baselines")
         deciding = {name: value for name, value in self.config.items() if name not in idle}
         return deciding | {"device_name": None, "initial_weights": "initial_weights" in self.paths}
 
