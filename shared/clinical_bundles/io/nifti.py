@@ -44,7 +44,8 @@ def open_nifti(path: Path) -> list[Volume]:
 
     affine, count = _affine_lps(image.header, size), int(np.prod(stored.shape[3:]))
     volumes = (Volume.from_affine(affine, size, partial(read_slices, phase)) for phase in range(count))
-    return [volume if opener is open else replace(volume, sequential=True) for volume in volumes]
+    comment = image.header["descrip"].item().decode("latin-1")
+    return [replace(volume, sequential=opener is not open, comment=comment) for volume in volumes]
 
 
 def _affine_lps(header: nibabel.Nifti1Header, size: tuple[int, ...]) -> np.ndarray:

@@ -27,5 +27,6 @@ def write_mask(path: Path, volume: Volume, mask: np.ndarray) -> None:
     affine = np.r_[np.column_stack([*volume.steps_lps_mm[::-1], step, volume.origins_lps_mm[0]]), [[0, 0, 0, 1]]]
     image = nibabel.Nifti1Image(mask.T, RAS_TO_LPS @ affine)
     image.header.set_xyzt_units("mm")
+    image.header["descrip"] = volume.comment.encode("latin-1")
     with atomic_write(path, durable=False) as file:
         file.write(gzip.compress(image.to_bytes(), 1, mtime=0))
