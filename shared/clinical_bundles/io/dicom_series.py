@@ -10,12 +10,9 @@ import numpy as np
 
 from ..errors import InputError
 from .dicom_frames import Frame, decode, read_frames, read_header
-from .dicom_stacks import Stack, depths_mm, is_volume, main_stacks, moment, passes_of, stacks_of
+from .dicom_stacks import GAP_RATIO, Stack, depths_mm, is_volume, main_stacks, moment, passes_of, stacks_of
 from .series import listed, series_number, volumes_of
 from .volume import Volume
-
-# A step this many times the usual one means that a slice is missing.
-GAP_RATIO = 1.6
 
 
 def read_stacks(files: Sequence[Path]) -> list[Stack]:
@@ -106,7 +103,7 @@ def _only(copies: Stack) -> Frame:
         values = decode(copies)
         if (values != values[0]).any():
             if copies[0].modality == "SEG":
-                raise InputError("it is a DICOM SEG with several segments; wanted one")
+                raise InputError("it is a DICOM SEG with several segments; wanted an image")
             raise InputError(
                 f"its series has {len(copies)} different slices at the same position, "
                 "and no time or number that tells their phases apart"

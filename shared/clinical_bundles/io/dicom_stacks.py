@@ -11,6 +11,8 @@ from ..errors import InputError
 from .dicom_frames import Frame
 
 SAME_POSITION_MM = 0.01
+# A step this many times the usual one means that a slice is missing.
+GAP_RATIO = 1.6
 Stack = list[Frame]
 moment = attrgetter("moment")
 

@@ -9,6 +9,7 @@ import numpy as np
 from isal import isal_zlib
 
 from ..errors import InputError
+from .nifti import Build
 from .volume import Volume
 
 
@@ -39,7 +40,7 @@ def _verify_checksum(path: Path) -> None:
         raise InputError("its compressed voxels are damaged or incomplete")
 
 
-def open_metaimage(path: Path) -> Volume:
+def open_metaimage(path: Path, build: Build) -> Volume:
     import SimpleITK
 
     if not re.search(rb"^(Offset|Origin|Position)\s*=", _header(path), re.MULTILINE):
@@ -81,4 +82,4 @@ def open_metaimage(path: Path) -> Volume:
     affine = np.eye(4)
     affine[:3, :3] = np.reshape(header.GetDirection(), (3, 3)) * header.GetSpacing()
     affine[:3, 3] = header.GetOrigin()
-    return replace(Volume.from_affine(affine, size, read_slices), sequential=bool(compressed))
+    return replace(build(affine, size, read_slices), sequential=bool(compressed))

@@ -1,5 +1,6 @@
 """NIfTI-1 and NIfTI-2, plain or gzipped."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,13 @@ from nibabel.arrayproxy import ArrayProxy
 from ..errors import InputError
 from .volume import Volume
 
+# Makes a volume as ``Volume.from_affine`` does.
+Build = Callable[[np.ndarray, tuple[int, ...], Callable[[int, int], np.ndarray]], Volume]
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
 
 
-def open_nifti(path: Path) -> list[Volume]:
+def open_nifti(path: Path, build: Build = Volume.from_affine) -> list[Volume]:
     """One volume, or one for each step along the fourth axis."""
     image = nibabel.load(path)
     if not isinstance(image, nibabel.Nifti1Pair):
@@ -43,7 +46,7 @@ def open_nifti(path: Path) -> list[Volume]:
         return values
 
     affine, count = _affine_lps(image.header, size), int(np.prod(stored.shape[3:]))
-    volumes = (Volume.from_affine(affine, size, partial(read_slices, phase)) for phase in range(count))
+    volumes = (build(affine, size, partial(read_slices, phase)) for phase in range(count))
     comment = image.header["descrip"].item().decode("latin-1")
     return [replace(volume, sequential=opener is not open, comment=comment) for volume in volumes]
 

@@ -1,12 +1,17 @@
 """NRRD, through pynrrd."""
 
+import re
 from dataclasses import replace
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import nrrd
 import numpy as np
 
 from ..errors import InputError
+from .nifti import Build
 from .volume import Volume
 
 TO_LPS = {
@@ -18,20 +23,43 @@ MILLIMETRES = {"": 1.0, "mm": 1.0, "millimeter": 1.0, "cm": 10.0, "m": 1000.0, "
 
 
 def open_nrrd(path: Path) -> Volume:
+    if (dimensions := len(nrrd.read_header(str(path))["sizes"])) != 3:
+        raise InputError(f"it has {dimensions} dimensions; wanted a single grey volume")
+    return open_nrrd_layers(path, Volume.from_affine)[0][0]
+
+
+def open_nrrd_layers(path: Path, build: Build) -> tuple[list[Volume], list[tuple[int, int, str]]]:
+    """One volume for each layer, and the layer, label value and name of each segment that 3D Slicer has listed."""
     header = nrrd.read_header(str(path))
     size, space = tuple(map(int, header["sizes"])), header.get("space", "").lower()
-    if len(size) != 3:
-        raise InputError(f"it has {len(size)} dimensions; wanted a single grey volume")
     if space not in TO_LPS or "space directions" not in header:
         raise InputError("its header names no patient space, so its orientation is unknown; convert it again")
+    directions = np.array([np.full(3, np.nan) if each is None else each for each in header["space directions"]], float)
+    spatial = np.isfinite(directions).all(1)
+    if spatial.sum() != 3 or len(size) > 4:
+        raise InputError(f"it has {len(size)} dimensions, {spatial.sum()} of them in space; wanted a volume")
     units = [unit.lower() for unit in header.get("space units", [""] * 3)]
     if unknown := set(units) - set(MILLIMETRES):
         raise InputError(f"its space units are {unknown.pop()!r}; wanted mm")
     affine = np.eye(4)
-    affine[:3] = np.vstack([header["space directions"], header.get("space origin", np.zeros(3))]).T
+    affine[:3] = np.vstack([directions[spatial], header.get("space origin", np.zeros(3))]).T
     affine[:3] *= (np.array(TO_LPS[space]) * [MILLIMETRES[unit] for unit in units])[:, None]
 
-    def read_slices(start: int, stop: int) -> np.ndarray:
-        return nrrd.read(str(path), index_order="C")[0][start:stop].copy()
+    def read_slices(layer: int, start: int, stop: int) -> np.ndarray:
+        voxels = nrrd.read(str(path), index_order="C")[0]
+        return (voxels if spatial.all() else np.moveaxis(voxels, spatial[::-1].argmin(), 0)[layer])[start:stop].copy()
 
-    return replace(Volume.from_affine(affine, size, read_slices), sequential=True)
+    size, layers = tuple(np.array(size)[spatial].tolist()), int(np.prod(np.array(size)[~spatial]))
+    volumes = [replace(build(affine, size, partial(read_slices, layer)), sequential=True) for layer in range(layers)]
+    return volumes, _segments(path, header)
+
+
+def _segments(path: Path, header: dict[str, Any]) -> list[tuple[int, int, str]]:
+    """Until Slicer 4.11 each segment had a layer of its own. pynrrd drops the letters of a name that are not ASCII."""
+    with path.open("rb") as file:
+        lines = b"".join(takewhile(bytes.strip, file)).decode(errors="replace")
+    names = {int(at): name.strip() for at, name in re.findall(r"^Segment(\d+)_Name:=(.*)$", lines, re.MULTILINE)}
+    return [
+        (int(header.get(f"Segment{at}_Layer", at)), int(header.get(f"Segment{at}_LabelValue", 1)), name)
+        for at, name in sorted(names.items())
+    ]

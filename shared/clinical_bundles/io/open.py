@@ -14,7 +14,7 @@ from .dicom_frames import read_frames
 from .dicom_series import named_passes, open_dicom, open_dicom_phases, read_stacks
 from .dicom_tags import looks_like_dicom
 from .metaimage import data_files, open_metaimage
-from .nifti import open_nifti
+from .nifti import Build, open_nifti
 from .nrrd import open_nrrd
 from .volume import Volume
 
@@ -38,18 +38,23 @@ def open_phases(path: str | Path, *, series_uids: Sequence[str] = ()) -> list[Vo
     return _open(Path(path), lambda files: open_dicom_phases(read_stacks(files), series_uids))
 
 
-def _open(path: Path, dicom: Callable[[list[Path]], list[Volume]]) -> list[Volume]:
+def open_files(path: Path, build: Build) -> list[Volume]:
+    """The volumes of a file or of a one-series DICOM folder, each made by ``build`` where the file has one affine."""
+    return _open(path, lambda files: [open_dicom(read_stacks(files), None)], build)
+
+
+def _open(path: Path, dicom: Callable[[list[Path]], list[Volume]], build: Build = Volume.from_affine) -> list[Volume]:
     files = image_files(path)
     with naming(path):
-        for data in data_files(path) if _is_file_of(path, METAIMAGE + NRRD) else ():
+        for data in data_files(path) if is_file_of(path, METAIMAGE + NRRD) else ():
             if not data.is_file():
                 raise InputError(f"its voxel file {data.name} is missing; copy it beside the header")
-        if _is_file_of(path, METAIMAGE):
-            volumes = [open_metaimage(path)]
-        elif _is_file_of(path, NRRD):
+        if is_file_of(path, METAIMAGE):
+            volumes = [open_metaimage(path, build)]
+        elif is_file_of(path, NRRD):
             volumes = [open_nrrd(path)]
         else:
-            volumes = open_nifti(path) if _is_nifti(path) else dicom(files)
+            volumes = open_nifti(path, build) if _is_nifti(path) else dicom(files)
     return [replace(volume, read_slices=naming(path)(volume.read_slices)) for volume in volumes]
 
 
@@ -64,9 +69,9 @@ def image_files(path: Path) -> list[Path]:
             if len(files) > MAX_FILES:
                 raise InputError(f"it holds more than the limit of {MAX_FILES:,} files; name one series")
             return sorted(filter(Path.is_file, files), key=str)
-        if _is_file_of(path, METAIMAGE + NRRD):
+        if is_file_of(path, METAIMAGE + NRRD):
             return [path, *filter(Path.exists, data_files(path))]
-        if _is_file_of(path, (".hdr", ".img")):
+        if is_file_of(path, (".hdr", ".img")):
             return [*filter(Path.exists, (path.with_suffix(".hdr"), path.with_suffix(".img")))]
         return [path]
 
@@ -107,12 +112,12 @@ def may_be_dicom(path: Path) -> bool:
 
 def _is_nifti(path: Path) -> bool:
     """Some archives name their DICOM files .img."""
-    if _is_file_of(path, (".img",)):
+    if is_file_of(path, (".img",)):
         return path.with_suffix(".hdr").exists() or not looks_like_dicom(path)
-    return _is_file_of(path, (".nii", ".nii.gz", ".hdr"))
+    return is_file_of(path, (".nii", ".nii.gz", ".hdr"))
 
 
-def _is_file_of(path: Path, endings: tuple[str, ...]) -> bool:
+def is_file_of(path: Path, endings: tuple[str, ...]) -> bool:
     return path.name.lower().endswith(endings) and path.is_file()
 
 
@@ -122,7 +127,7 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise type(error)(f"{path}: {error}") from None
     except Exception as error:
         # The reading libraries raise every kind of exception on a damaged file.
         reason = " ".join(str(error).split())[-200:] or type(error).__name__

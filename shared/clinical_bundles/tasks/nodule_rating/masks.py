@@ -5,52 +5,62 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from ...data import Source, volume_of
+from ...data import Source
+from ...data.sources import region_of
 from ...errors import InputError
-from ...io import Volume
+from ...io.segment import Region
 from .outline import Outline
 
 REACH_MM = 10.0
 LARGEST_MM = 200.0
+# A nodule that is this many times as wide as its one outlined slice is thick goes on in the next slices.
+FLAT_RATIO = 3.0
 
 
 def outline_of_mask(source: Source, click_lps_mm: Sequence[float] | None) -> Outline:
-    """The mask's region that is nearest to the click, with the same volume. Without a click it must have one region."""
-    mask = volume_of(source)
-    labels = mask.read_slices(0, mask.shape[0])
-    if not (labels > 0).any():
-        raise InputError(f"{source.path} is empty; wanted a mask of the nodule")
-    (box,) = ndimage.find_objects((labels > 0).astype(np.uint8))
-    labels, low = labels[box], np.array([side.start for side in box])
-    if labels.min() < 0 or (labels != labels.round()).any():
-        raise InputError(f"{source.path} has negative or fractional values; wanted a mask, with 0 outside the nodule")
-    if click_lps_mm is None:
-        parts = ndimage.label(labels > 0, np.ones((3, 3, 3)))[0]
-        own = parts == np.bincount(parts[parts > 0]).argmax()
-        if own.sum() < 0.9 * (labels > 0).sum() or np.ptp(labels[own]):
-            raise InputError(f"{source.path} has several regions or labels; give x, y, z to say which is the nodule")
-    else:
-        marked = np.argwhere(labels > 0)
-        distances = np.linalg.norm(mask.to_world(marked + low) - click_lps_mm, axis=1)
-        if distances.min() > REACH_MM:
-            raise InputError(f"{source.path} marks nothing within {REACH_MM:g} mm of the point")
-        nearest = tuple(marked[distances.argmin()])
-        parts = ndimage.label(labels == labels[nearest], np.ones((3, 3, 3)))[0]
-        own = parts == parts[nearest]
-    return _resampled(source, mask, own, low)
+    """The mask's region that is nearest to the click, with the same volume. Without a click it must have one region.
 
-
-def _resampled(source: Source, mask: Volume, own: np.ndarray, low: np.ndarray) -> Outline:
-    """``own`` is a box of the mask's voxels that starts at the indices ``low``."""
-    voxels = np.argwhere(own) + low
-    world = mask.to_world(voxels)
+    A nodule that was outlined on one slice only is taken to be as deep as a circle of that area is wide.
+    """
+    region = region_of(source, click_lps_mm, REACH_MM)
+    grid, world, volume_mm3 = region.grid, region.points_lps_mm, region.volume_mm3
     if (extent := float(np.ptp(world, axis=0).max())) > LARGEST_MM:
         raise InputError(f"{source.path} marks a region of {extent:.0f} mm; wanted a nodule, not an organ")
-    gaps = np.gradient(mask.origins_lps_mm, axis=0)
-    margin, step = np.abs([*mask.steps_lps_mm, *gaps]).max(0), max(0.3, extent / 40)
+    margin = np.abs(
+        [*grid.steps_lps_mm, *np.gradient(grid.origins_lps_mm, axis=0)[np.unique(region.voxels[:, 0])]]
+    ).max(0)
+    if flat := _one_slice(region):
+        normal, thickness_mm, radius_mm = flat
+        margin, volume_mm3 = margin + radius_mm * np.abs(normal), volume_mm3 / thickness_mm * radius_mm * 4 / 3
+    step = max(0.3, extent / 40)
     origin, shape = world.min(0) - margin, ((np.ptp(world, axis=0) + 2 * margin) // step + 2).astype(int)[::-1]
-    at = mask.to_indices(np.indices(shape).reshape(3, -1).T[:, ::-1] * step + origin) - low
-    field = ndimage.map_coordinates(own.astype(np.float32), at.T, order=1, mode="grid-constant").reshape(shape)
-    volume_mm3 = np.abs(gaps @ np.cross(*mask.steps_lps_mm))[voxels[:, 0]].sum()
+    points = np.indices(shape).reshape(3, -1).T[:, ::-1] * step + origin
+    if flat:
+        offsets = points - world.mean(0)
+        depths = (offsets @ normal)[:, None]
+        shrunk = np.sqrt(np.maximum(1 - (depths / radius_mm) ** 2, 1e-12))
+        points = np.where(
+            abs(depths) < radius_mm, world.mean(0) + (offsets - depths * normal) / shrunk, origin - extent
+        )
+    at = grid.to_indices(points) - region.low
+    field = ndimage.map_coordinates(region.inside.astype(np.float32), at.T, order=1, mode="grid-constant")
     # The blur breaks the ties between voxels that are wholly inside.
-    return Outline(ndimage.gaussian_filter(field, 0.5, mode="constant"), origin, step).with_volume(volume_mm3)
+    blurred = ndimage.gaussian_filter(field.reshape(shape), 0.5, mode="constant")
+    return Outline(blurred, origin, step).with_volume(volume_mm3)
+
+
+def mask_notes(source: Source, click_lps_mm: Sequence[float] | None) -> list[str]:
+    flat = _one_slice(region_of(source, click_lps_mm, REACH_MM))
+    return ["the mask has one slice, so the volume is that of a round nodule with this section"] * bool(flat)
+
+
+def _one_slice(region: Region) -> tuple[np.ndarray, float, float] | None:
+    """If the region is only a section of its nodule: the slice's normal and thickness, and the section's radius."""
+    sides = np.array([np.gradient(region.grid.origins_lps_mm, axis=0)[region.low[0]], *region.grid.steps_lps_mm])
+    for axis in np.flatnonzero(np.array(region.inside.shape) == 1):
+        normal = np.cross(*np.delete(sides, axis, axis=0))
+        normal /= np.linalg.norm(normal)
+        thickness_mm = abs(float(sides[axis] @ normal))
+        if 2 * (radius_mm := (region.volume_mm3 / thickness_mm / np.pi) ** 0.5) > FLAT_RATIO * thickness_mm:
+            return normal, thickness_mm, radius_mm
+    return None
