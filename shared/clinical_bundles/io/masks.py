@@ -23,7 +23,7 @@ MOST_LABELS, SLICES_AT_ONCE = 1000, 128
 DICOM_READERS = {"SEG": seg_segments, "RTSTRUCT": rtstruct_segments}
 TOUCHING = np.ones((3, 3, 3))
 # Without a point, specks beside the largest region may be this share of a segment.
-SPECKS = 0.05
+SPECKS = 0.1
 
 
 class PointOffMask(InputError):
@@ -119,7 +119,7 @@ def marked_region(segments: Sequence[Segment], point_lps_mm: ArrayLike | None, r
         parts = ndimage.label(region.inside, TOUCHING)[0]
         own = parts == np.bincount(parts[parts > 0]).argmax()
         if own.sum() < (1 - SPECKS) * region.inside.sum():
-            raise InputError("it has several separate regions; add a point on the lesion that is meant")
+            raise InputError("it has several regions; add a point on the lesion that is meant")
         return region.cut(own)
     point = np.array([point_lps_mm], float)
     around = [each for each, region in regions.items() if region.contains(point)[0]]
@@ -128,7 +128,9 @@ def marked_region(segments: Sequence[Segment], point_lps_mm: ArrayLike | None, r
     apart_mm = {each: np.linalg.norm(regions[each].points_lps_mm - point, axis=1) for each in around or regions}
     nearest = min(apart_mm, key=lambda each: apart_mm[each].min())
     if not around and apart_mm[nearest].min() > reach_mm:
-        raise PointOffMask(f"the point is {apart_mm[nearest].min():.0f} mm outside the mask; keep the right one")
+        raise PointOffMask(
+            f"it marks nothing within {reach_mm:g} mm: the point is {apart_mm[nearest].min():.0f} mm outside the mask"
+        )
     region = regions[nearest]
     parts = ndimage.label(region.inside, TOUCHING)[0]
     return region.cut(parts == parts[region.inside][apart_mm[nearest].argmin()])
