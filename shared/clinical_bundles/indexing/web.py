@@ -62,7 +62,7 @@ class WebArchive(Archive):
         """What the PACS gives for values by DICOM keyword, which may hold wildcards."""
         given, found = {name: value for name, value in filters.items() if value}, dict[str, Study]()
         while True:
-            with self._asking():
+            with self.asking():
                 page = self.client.search_for_studies(
                     limit=PAGE, offset=len(found), fields=["StudyDescription"], search_filters=given
                 )
@@ -75,7 +75,7 @@ class WebArchive(Archive):
 
     def series(self, study: Study) -> list[Series]:
         headers: list[list[Tags]] = []
-        with self._asking():
+        with self.asking():
             for found in self.client.search_for_series(study.uid):
                 uid = tags_of_json(found)[0]["SeriesInstanceUID"]
                 headers += map(tags_of_json, self.client.retrieve_series_metadata(study.uid, uid))
@@ -84,7 +84,7 @@ class WebArchive(Archive):
     def files(self, series: Series, folder: Path) -> list[Path]:
         paths = {str(name): series_folder(series, folder) / name for name in series.files}
         if not all(map(Path.exists, paths.values())):
-            with self._asking():
+            with self.asking():
                 for dataset in self._instances(series):
                     if path := paths.get(_name(dataset.get("SOPInstanceUID"))):
                         with atomic_write(path, durable=False) as file:
@@ -105,7 +105,7 @@ class WebArchive(Archive):
             yield self.client.retrieve_instance(series.study_uid, series.uid, series.tags["SOPInstanceUID"], AS_STORED)
 
     @contextmanager
-    def _asking(self) -> Iterator[None]:
+    def asking(self) -> Iterator[None]:
         """The libraries' messages repeat the query, which may name a patient."""
         from requests import HTTPError, RequestException
         from retrying import RetryError
