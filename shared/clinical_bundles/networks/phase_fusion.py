@@ -52,7 +52,8 @@ class PhaseFusion(nn.Module):
         width: of the embedding.
 
     Shape:
-        - input: ``(batch, phases, slices, rows, columns)``.
+        - image: ``(batch, phases, slices, rows, columns)``.
+        - present: ``(batch, phases)``, optional. The gate is closed where it is False, so those phases do not count.
         - output: ``embedding (batch, width)`` and ``phase_weights (batch, phases)``, which sum to 1.
 
     Example:
@@ -84,9 +85,11 @@ class PhaseFusion(nn.Module):
         )
         self.embed = nn.Linear(2 * width, width)
 
-    def forward(self, image: Tensor) -> dict[str, Tensor]:
+    def forward(self, image: Tensor, present: Tensor | None = None) -> dict[str, Tensor]:
         batch, phases, slices = image.shape[:3]
+        image = image if present is None else torch.where(present[..., None, None, None], image, 1)
         weights = self.gate(image) if self.gate else image.new_ones(batch, phases, slices)
+        weights = weights if present is None else weights * present[..., None]
         # The one copy that moves the slices into the batch also puts the channels last.
         features = self.extractors(centred(image).movedim(1, -1).contiguous().flatten(0, 1).movedim(-1, 1))
         gated = features * weights.mT.flatten(0, 1).repeat_interleave(features.shape[1] // phases, 1)[..., None, None]

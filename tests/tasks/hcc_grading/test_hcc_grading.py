@@ -11,6 +11,7 @@ from clinical_bundles.io import open_volume, write_nifti
 from clinical_bundles.layers.symmetry import symmetry
 from clinical_bundles.losses import triplet_loss
 from clinical_bundles.networks import PhaseFusion, PhaseGate
+from clinical_bundles.tasks.hcc_grading.enhancement import enhancement, lesion_radii
 from clinical_bundles.tasks.hcc_grading.simulation import PHASES, SPACING_MM
 from clinical_bundles.transforms import find_shift, grid_mm
 from commands import absolute_rows
@@ -107,6 +108,58 @@ def test_a_run_refuses_too_few_phases_and_the_wrong_modality(runs, lesion, tmp_p
     found = clinical_bundles.load(runs["hcc_grading"]).predict([row | {"id": at} for at, row in enumerate(rows)])
     causes = ("3 phases, and this model takes 5", "is CT, and this model takes MR", "values of CT", "the same image")
     assert [cause in row["error"] for cause, row in zip(causes, found, strict=True)] == [True] * 4
+
+
+def test_phases_can_be_series_numbers_in_one_study_folder(lesion, tmp_path):
+    for number, phase in enumerate(PHASES, 11):
+        image = nibabel.load(lesion[phase])
+        affine, voxels = np.diag([-1, -1, 1, 1]) @ image.affine, np.asarray(image.dataobj).T
+        header = {"Modality": "MR", "SeriesInstanceUID": f"1.{number}", "SeriesNumber": number}
+        write_series(tmp_path / phase, affine, voxels, **header)
+    numbered = lesion | {"image": tmp_path} | dict(zip(PHASES, ("11", "", "13", "14", "15"), strict=True))
+    np.testing.assert_allclose(crop(numbered), crop(lesion | {"early_arterial": ""}), atol=1e-3)
+
+
+@pytest.mark.parametrize(("outside", "columns"), [((0.0, 0.0), 20), ((0.5, 0.6), 18), ((2.0, 2.2), 5)])
+def test_the_livers_signal_leaves_out_air_chest_wall_and_bone(outside, columns):
+    inside, image = lesion_radii((5, 32, 32)) < 1, np.ones((2, 5, 32, 32)) * np.reshape([1.0, 1.6], (2, 1, 1, 1))
+    image[..., :columns], image[:, inside] = np.reshape(outside, (2, 1, 1, 1)), [[1.4], [1.3]]
+    lesion, _, liver = enhancement(np.abs(image + np.random.default_rng(0).normal(0, 0.04, image.shape))).T
+    np.testing.assert_allclose([lesion, liver], [[1.4, 1.3], [1.0, 1.6]], atol=0.02)
+
+
+def test_the_liver_beside_a_real_lesion_under_the_ribs(real_data):
+    """The plain mean around this lesion is under 70 HU in the last phase."""
+    row = {"id": "a", "image": real_data / "multiphase" / "HCC_011", "x": -115.6, "y": -45.3, "z": -170}
+    liver_hu = 200 * enhancement(crop(row, modality="CT", phases=["arterial", "portal", "delayed"]))[:, 2] - 100
+    np.testing.assert_allclose(liver_hu, [65, 108, 108], atol=5)
+
+
+def test_rescaling_is_linear_in_the_logits():
+    network = Recipe.of_variant("hcc_grading")["network"].eval()
+    inputs = 1 + torch.rand(2, 5, 5, 32, 32), 1 + torch.rand(2, 5, 3)
+    wanted = 0.5 * network(*inputs)["logits"] + torch.tensor([0, 1, -2])
+    network.rescale(0.5, [0, 1, -2])
+    torch.testing.assert_close(network(*inputs)["logits"], wanted)
+
+
+def test_radiomic_features_follow_the_lesion_and_not_the_scanners_gain(lesion, tmp_path):
+    pytest.importorskip("mirp")
+    recipe, lesion = (
+        Recipe.of_variant("hcc_grading", "radiomics", register=False),
+        lesion | dict.fromkeys(PHASES[:2], ""),
+    )
+    louder, ball = dict(lesion), np.linalg.norm(grid_mm((40, 40, 40), (1, 1, 1)), axis=-1) < 10
+    for phase in PHASES[2:]:
+        image, louder[phase] = nibabel.load(lesion[phase]), tmp_path / f"{phase}.nii"
+        nibabel.save(nibabel.Nifti1Image(4 * image.get_fdata(), image.affine), louder[phase])
+    write_nifti(tmp_path / "mask.nii", ball.astype(np.uint8), spacing_mm=(1, 1, 1), center_lps_mm=center(lesion))
+    found = []
+    for row in (lesion | {"size_mm": 20}, louder | {"size_mm": 20}, lesion | {"mask": tmp_path / "mask.nii"}):
+        (case,) = recipe.cohort.read([row], labelled=False)
+        found.append(recipe.cohort.facts(case, recipe.preprocess(case.inputs)))
+    assert found[1] == pytest.approx(found[0], rel=1e-3, nan_ok=True) and len(found[0]) > 200
+    assert [facts["portal_stat_mean"] for facts in found] == pytest.approx([found[0]["portal"]] * 3, abs=0.05)
 
 
 def test_the_gate_starts_open_and_extractors_are_unshared():

@@ -12,7 +12,7 @@ from sklearn.manifold import TSNE
 
 from ...reporting import CaseView, Evidence, Panel
 from ...reporting.evidence import GREY, ORANGE, new_figure
-from .transforms import enhancement
+from .enhancement import curves_of
 
 MOST_CASES = 60
 MOST_EMBEDDED = 300
@@ -47,7 +47,9 @@ def embeddings(evidence: Evidence) -> Panel | None:
     if count < 6:
         return None
     truth = evidence.scores.per_case(evidence.rows)["truth"][:count]
-    images = torch.cat([evidence.view(at).arguments["image"] for at in range(count)])
+    cases = [evidence.view(at).arguments for at in range(count)]
+    inputs = {name: torch.cat([case[name] for case in cases]) for name in cases[0]}
+    batches = [{name: values[at : at + 16] for name, values in inputs.items()} for at in range(0, count, 16)]
     untrained = deepcopy(evidence.network).cpu()
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
@@ -55,15 +57,17 @@ def embeddings(evidence: Evidence) -> Panel | None:
             if isinstance(part, _Resettable):
                 part.reset_parameters()
     figure = new_figure(8, 3.6)
-    networks = {"before training": untrained.to(images.device), "after training": evidence.network}
+    networks = {"before training": untrained.to(inputs["image"].device), "after training": evidence.network}
     for axes, (title, network) in zip(figure.subplots(1, 2), networks.items(), strict=True):
-        found = torch.cat([network(batch)["embedding"] for batch in images.split(16)]).cpu().numpy()
+        found = torch.cat([network(**batch)["features"] for batch in batches]).cpu().numpy()
         points = TSNE(perplexity=min(30, count / 4), init="random", method="exact", random_state=0).fit_transform(found)
         for number, grade in enumerate(evidence.scores.grades):
             axes.plot(*points[truth == number].T, "os^D"[number], markersize=5, label=grade)
         axes.set(title=title, xticks=[], yticks=[])
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", frameon=False)
-    caption = "The scored lesions by true grade, through freshly drawn weights and through the trained ones."
+    caption = (
+        "What the last layer reads of each scored lesion, through freshly drawn weights and through the trained ones."
+    )
     return Panel("t-SNE of the embeddings", caption, figure)
 
 
@@ -82,19 +86,21 @@ def phase_weights(evidence: Evidence) -> Panel | None:
 
 
 def _draw_lesion(pictures: Axes, curve: Axes, view: CaseView, phases: Sequence[str]) -> None:
-    image = view.arrays["image"]
-    middle = image[:, image.shape[1] // 2]
-    pictures.imshow(
-        np.hstack(list(middle)), cmap="gray", vmin=np.quantile(middle, 0.01), vmax=np.quantile(middle, 0.995)
-    )
+    image, (lesion, _, liver) = view.arrays["image"], curves_of(view.arrays).T
+    middle, present = image[:, image.shape[1] // 2], np.isfinite(lesion)
+    low, high = np.quantile(middle[present], [0.01, 0.995])
+    pictures.imshow(np.hstack(list(middle)), cmap="gray", vmin=low, vmax=high)
     shifts = np.linalg.norm(view.arrays["shift_mm"], axis=1)
-    labels = [f"{phase}\nmoved {shift:.1f} mm" for phase, shift in zip(phases, shifts, strict=True)]
+    labels = [
+        f"{phase}\nmoved {shift:.1f} mm" if has else f"{phase}\nmissing"
+        for phase, shift, has in zip(phases, shifts, present, strict=True)
+    ]
     pictures.set_xticks((np.arange(len(phases)) + 0.5) * image.shape[-1] - 0.5, labels, fontsize=6.5)
     truth = "".join(f", true {value}" for name, value in view.row.items() if name.startswith("true_"))
     pictures.set_title(f"{view.case.id[:50]}: predicted {view.row['grade']}{truth}", loc="left", fontsize=9)
     pictures.set_yticks([])
-    for values, name, colour in zip(enhancement(image), ("lesion", "around"), (ORANGE, GREY), strict=True):
-        curve.plot(range(1, len(phases) + 1), values, ".-", color=colour, label=name)
+    for values, name, colour in ((lesion, "lesion", ORANGE), (liver, "liver", GREY)):
+        curve.plot(1 + np.flatnonzero(present), values[present], ".-", color=colour, label=name)
     curve.set_xticks(range(1, len(phases) + 1))
     curve.tick_params(labelsize=7)
     curve.legend(fontsize=6.5, frameon=False)
@@ -115,6 +121,7 @@ def lesion_cases(evidence: Evidence) -> Panel:
     ):
         _draw_lesion(pictures, curve, view, _phases(view.row))
     caption = (
-        f"Up to {MOST_CASES} lesions: each phase's middle slice after motion correction, and the mean signal by phase."
+        f"Up to {MOST_CASES} lesions: each phase's middle slice after motion correction, and the signal by phase in "
+        "the lesion and in the liver around it."
     )
     return Panel("Phases and enhancement", caption, figure)

@@ -1,6 +1,6 @@
 """Cross-entropy plus a triplet loss, for grades."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ class GradeLoss(nn.Module):
 
     Args:
         grading: "who" or "edmondson".
+        classes: the run's grades or groups of grades; all of the grading's if empty.
         triplet_weight: of the triplet loss.
         margin: by which another grade must lie further away than the own one.
         hardest: keep only each anchor's worst triplet.
@@ -30,13 +31,14 @@ class GradeLoss(nn.Module):
         self,
         *,
         grading: str,
+        classes: Sequence[str] = (),
         triplet_weight: float = 1.0,
         margin: float = 0.2,
         hardest: bool = False,
         smoothing: float = 0.0,
     ) -> None:
         super().__init__()
-        self.grading, self.grades = grading, grades_of(grading)
+        self.grading, self.grades = grading, classes or grades_of(grading)
         self.triplet_weight, self.margin, self.hardest, self.smoothing = triplet_weight, margin, hardest, smoothing
 
     def forward(self, output: Mapping[str, Tensor], batch: Mapping[str, Any]) -> Tensor:

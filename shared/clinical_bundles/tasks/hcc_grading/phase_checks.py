@@ -6,20 +6,10 @@ from itertools import pairwise
 
 from ...data.mixups import Image, Mixup
 from ...io import Header
-from ...io.dicom_frames import component_of
+from ...io.kinds import IN_CT_TOO, LONGEST_T1_ECHO_MS, component_of, kind_in, words_of
 
-# What is no dynamic phase, by the words of an ImageType, a series description or a phase's name.
-KINDS = {
-    "subtraction": r"\b(s?sub|subtr\w*)\b",
-    "projection": r"\b(mip|projection)\b",
-    "diffusion or ADC": r"\b([de]?adc|dwi|diff|diffusion|tracew|b ?value)\b",
-    "T2-weighted": r"\b(t2w?|haste|ssfse|frfse|stir|\w*fiesta\w*|true?fi\w*|mrcp)\b",
-    "fat": r"^fat\b(?! ?s[aeu])|\bfat( only)?$|\b(dixon|vibe|flex|ideal)\b.* f\b(?! s)",
-    "hepatobiliary": r"\b(hbp|hepato ?b\w*|hepatocyte|(1[5-9]|[2-9]\d) ?min\w*)\b",
-}
-IN_CT_TOO = ("subtraction", "projection")
 STAGES = (r"\b(pre\w*|native|plain)\b", r"\bart\w*", r"\b(port\w*|venous)\b", r"\b(delay\w*|equilib\w*)\b")
-LONGEST_T1_ECHO_MS, MOST_ECHO_RATIO = 25.0, 1.7
+MOST_ECHO_RATIO = 1.7
 # After the second phase, a delayed phase comes within about 5 minutes and a hepatobiliary one after about 20.
 LATEST_MINUTES = {"MR": 12, "CT": 30}
 LONGEST_WAIT_MINUTES = 120
@@ -28,27 +18,17 @@ LONGEST_WAIT_MINUTES = 120
 def phase_mixups(phases: Sequence[Image]) -> Iterator[Mixup]:
     """Each image's role is its phase's name. A phase that is named "t2" or "hbp" should be of that kind."""
     faults = [*_of_other_kinds(phases)]
-    dynamic = [image for image in phases if _kind_in(image.role) in ("", "hepatobiliary")]
+    dynamic = [image for image in phases if kind_in(image.role) in ("", "hepatobiliary")]
     yield from faults or _of_other_sequences(dynamic)
     yield from _out_of_order(dynamic)
-
-
-def _words(text: str) -> str:
-    return re.sub(r"[\W_]+", " ", text.lower()).strip()
-
-
-def _kind_in(text: str) -> str:
-    if re.search(r"\d\)-\(\d", text):  # How GE describes a subtraction.
-        return "subtraction"
-    return next((kind for kind, pattern in KINDS.items() if re.search(pattern, _words(text))), "")
 
 
 def _kind_of(header: Header) -> tuple[str, str]:
     """The kind, and the tag that shows it."""
     component = component_of(header.image_type)
     found = {
-        "ImageType": component if component in ("fat", "phase map") else _kind_in(header.image_type),
-        "SeriesDescription": _kind_in(header.description),
+        "ImageType": component if component in ("fat", "phase map") else kind_in(header.image_type),
+        "SeriesDescription": kind_in(header.description),
         "EchoTime": "T2-weighted" if header.echo_ms > LONGEST_T1_ECHO_MS else "",
     }
     kinds = ((kind, tag) for tag, kind in found.items() if kind and (header.modality != "CT" or kind in IN_CT_TOO))
@@ -57,14 +37,14 @@ def _kind_of(header: Header) -> tuple[str, str]:
 
 def _of_other_kinds(phases: Sequence[Image]) -> Iterator[Mixup]:
     for image in phases:
-        (kind, tag), wanted = _kind_of(image.header), _kind_in(image.role)
+        (kind, tag), wanted = _kind_of(image.header), kind_in(image.role)
         if kind and kind != wanted and (tag != "EchoTime" or not wanted):
             text = f"{image} is a {kind} image by its {tag}; wanted {wanted or 'a phase of the dynamic sequence'}"
             yield Mixup("kind", image.source.row, text)
 
 
 def _of_other_sequences(phases: Sequence[Image]) -> Iterator[Mixup]:
-    for before, after in pairwise(image for image in phases if not _kind_in(image.role)):
+    for before, after in pairwise(image for image in phases if not kind_in(image.role)):
         one, other = before.header, after.header
         echoes, components = (
             sorted([one.echo_ms, other.echo_ms]),
@@ -84,7 +64,7 @@ def _described_out_of_order(phases: Sequence[Image]) -> Iterator[Mixup]:
     """Without times, descriptions such as "portal" give the order."""
     named = []
     for image in phases:
-        stages = [at for at, words in enumerate(STAGES) if re.search(words, _words(image.header.description))]
+        stages = [at for at, words in enumerate(STAGES) if re.search(words, words_of(image.header.description))]
         named += [(image, stages[0])] if len(stages) == 1 else []
     for (before, first), (after, second) in pairwise(named):
         if second < first:
@@ -106,7 +86,7 @@ def _out_of_order(phases: Sequence[Image]) -> Iterator[Mixup]:
             text = f"{after} was taken before {before} by AcquisitionTime; wanted the phases in time order"
         elif waited > LONGEST_WAIT_MINUTES:
             text = f"{after} was taken hours after {before} by AcquisitionTime; wanted one exam"
-        elif late > LATEST_MINUTES.get(after.header.modality, LONGEST_WAIT_MINUTES) and not _kind_in(after.role):
+        elif late > LATEST_MINUTES.get(after.header.modality, LONGEST_WAIT_MINUTES) and not kind_in(after.role):
             text = f"{after} was taken {late:.0f} minutes into the dynamic series, as a hepatobiliary phase is"
         else:
             continue
