@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import binary_opening, gaussian_filter, label, map_coordinates
 from scipy.stats import binomtest
 
-import clinical_bundles
 from clinical_bundles.data import Source
 from clinical_bundles.errors import InputError
 from clinical_bundles.io import Volume, open_volume
-from clinical_bundles.tasks.nodule_rating.outline import MEASUREMENTS
+from clinical_bundles.tasks.nodule_rating.outline import MEASUREMENTS, Outline
 from clinical_bundles.tasks.tavit.doubling import Size, volume_change
 from clinical_bundles.tasks.tavit.simulation import resized
-from clinical_bundles.transforms import grid_mm, steps_of
+from clinical_bundles.tasks.tavit.volumetry import shipped_outliner, weighted_volume_mm3
+from clinical_bundles.transforms import grid_mm
 
 DAYS = 365
 
@@ -35,13 +35,32 @@ def rescan(tissue, thickness, random):
     return Volume(points[:, 0, 0], steps, values.shape[1:], lambda start, stop: values[start:stop])
 
 
+def threshold_mm3(volume):
+    """The trivial baseline: over -600 HU, opened, and connected to the click."""
+    offsets = grid_mm((65, 65, 65), (0.7, 0.7, 0.7))
+    parts = label(binary_opening(volume.sample(offsets.reshape(-1, 3)).reshape(offsets.shape[:3]) > -600))[0]
+    return (parts == parts[32, 32, 32]).sum() * 0.7**3 if parts[32, 32, 32] else np.nan
+
+
 def measured(outliner, tissue, day, thickness, random):
+    """Each method's size, or None if the outliner refuses."""
+    volume = rescan(tissue, thickness, random)
     try:
-        source = Source(Path("rescan"), (0.0, 0.0, 0.0))
-        arrays = outliner.arrays(source, rescan(tissue, thickness, random), mask=None, may_refuse=True)
+        arrays = outliner.arrays(Source(Path("rescan"), (0.0, 0.0, 0.0)), volume, mask=None, may_refuse=True)
     except InputError:
         return None
-    return Size(day, arrays["measurements"][MEASUREMENTS.index("volume_mm3")], thickness)
+    outlined = arrays["measurements"][MEASUREMENTS.index("volume_mm3")]
+    weighted = weighted_volume_mm3(volume, Outline.unpacked(arrays["outline"]).with_volume(outlined))
+    volumes = {"growth": weighted, "the outline's own volume": outlined, "threshold": threshold_mm3(volume)}
+    return {name: Size(day, value, thickness) for name, value in volumes.items()}
+
+
+def tissue_of(nodule, folder, blur_mm=0):
+    offsets = grid_mm((51, 51, 51), (1, 1, 1))
+    points = offsets.reshape(-1, 3) + np.array([nodule.x, nodule.y, nodule.z])
+    values = open_volume(folder / nodule.image).sample(points, floor=-1024).reshape(offsets.shape[:3])
+    values = gaussian_filter(values, blur_mm, mode="nearest")
+    return lambda at: map_coordinates(values, np.moveaxis(at[..., ::-1] + 25, -1, 0), order=1, mode="nearest")
 
 
 def show(name, hits):
@@ -50,39 +69,41 @@ def show(name, hits):
 
 
 def main(folder, folds):
-    (outliner,) = steps_of(clinical_bundles.load("nodule_rating").recipe["preprocessing"])
-    members, random, rows = outliner.search.members, np.random.default_rng(0), []
-    nodules = pd.read_csv(folder / "nodules.csv").query("diameter_mm >= 6 and fold in @folds")
+    outliner, random, rows = shipped_outliner(), np.random.default_rng(0), []
+    members, nodules = outliner.search.members, pd.read_csv(folder / "nodules.csv")
+    nodules = nodules[(nodules.diameter_mm >= 6) & nodules.fold.isin(folds)]
     for nodule in nodules.itertuples():
         outliner.search.members = [members[nodule.fold]]
-        cube, center = open_volume(folder / nodule.image), np.array([nodule.x, nodule.y, nodule.z])
-
-        def tissue(offsets, cube=cube, center=center):
-            return cube.sample(offsets.reshape(-1, 3) + center, floor=-1024).reshape(offsets.shape[:-1])
-
         ratio, thick = np.exp(random.uniform(np.log(1.25), np.log(3))), random.choice([1.25, 2.5, 5.0])
-        grown = resized(tissue, 0.6 * nodule.diameter_mm + 1, ratio ** (1 / 3))
-        first, same, larger = (
-            measured(outliner, *scan, random)
-            for scan in ((tissue, 0, 1.25), (tissue, DAYS, thick), (grown, DAYS, 1.25))
-        )
-        if first and same and larger:
-            unchanged = {f"same_{name}": value for name, value in volume_change(first, same).items()}
-            truth = {"true_days": DAYS * np.log(2) / np.log(ratio), "ratio": ratio, "thickness": thick}
-            rows.append(volume_change(first, larger) | unchanged | truth | {"first_mm3": first.volume_mm3})
-    found = pd.DataFrame(rows)
-    print(f"{len(found)} of {len(nodules)} nodules were outlined in all three scans")
-    show("Unchanged, and called growing", found.same_change == "growing")
-    show("Unchanged, and called shrinking", found.same_change == "shrinking")
-    for low, high in ((1.25, 3), (1.25, 1.5), (1.5, 2), (2, 3)):
-        own = found[found.ratio.between(low, high)]
+        tissue, scale = tissue_of(nodule, folder), ratio ** (1 / 3)
+        grown = resized(tissue, 0.6 * nodule.diameter_mm + 1, scale)
+        # Enlarging a picture enlarges its blur, as real growth does not. This first scan is given the same blur.
+        blur_mm = np.array([np.hypot(0.4, nodule.slice_thickness / 2), 0.7, 0.7])
+        as_blurred = tissue_of(nodule, folder, blur_mm * np.sqrt(scale**2 - 1))
+        scans = ((tissue, 0, 1.25), (as_blurred, 0, 1.25), (tissue, DAYS, thick), (grown, DAYS, 1.25))
+        first, blurred, same, larger = sizes = [measured(outliner, *scan, random) for scan in scans]
+        pairs = {"unchanged": (first, same), "enlarged": (first, larger), "enlarged, equal blur": (blurred, larger)}
+        for method in first if all(sizes) else ():
+            for pair, (earlier, later) in pairs.items():
+                known = np.isfinite(earlier[method].volume_mm3 + later[method].volume_mm3)
+                change = volume_change(earlier[method], later[method]) if known else {}
+                rows.append({"method": method, "pair": pair, "ratio": ratio, "thickness": thick} | change)
+    for (method, pair), found in pd.DataFrame(rows).groupby(["method", "pair"], sort=False):
+        print(f"{method}, {pair}: {len(found)} of {len(nodules)} nodules were outlined in all their scans")
+        show("  called growing", found.change == "growing")
+        if pair == "unchanged":
+            show("  called growing at 5 mm", found.change[found.thickness == 5] == "growing")
+            show("  called shrinking", found.change == "shrinking")
+            continue
+        truth = DAYS * np.log(2) / np.log(found.ratio)
+        close = abs(found.doubling_days / truth - 1) <= 0.2
+        show("  doubling time within 20%", close)
+        show("    up to 1.5 times the volume", close[found.ratio < 1.5])
         show(
-            f"{low} to {high} times the volume, doubling time within 20%",
-            abs(own.doubling_days / own.true_days - 1) <= 0.2,
+            "  its interval holds the truth",
+            truth.between(found.doubling_days_ci_low, found.doubling_days_ci_high.fillna(np.inf)),
         )
-        show("  called growing", own.change == "growing")
-    slowest = found.doubling_days_ci_high.fillna(np.inf)
-    show("The interval holds the truth", found.true_days.between(found.doubling_days_ci_low, slowest))
+        print(f"  median of measured over true doubling time: {(found.doubling_days / truth).median():.2f}")
 
 
 if __name__ == "__main__":

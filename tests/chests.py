@@ -17,7 +17,7 @@ def draw_nodule(random):
     return np.array([random.choice([-21, 21]), 0, 0]) + random.uniform(-1, 1, 3) * [6, 12, 12]
 
 
-def chest(offsets, nodule, diameter, seed):
+def chest(offsets, nodule, diameter, seed, nodule_hu=100):
     """Hounsfield units at ``(..., 3)`` offsets: a body, two lungs with thin vessels, and the nodule."""
     random = np.random.default_rng(seed)
     x, y, z = np.moveaxis(offsets, -1, 0)
@@ -28,12 +28,12 @@ def chest(offsets, nodule, diameter, seed):
         apart = np.cross(offsets[lungs] - start, heading / np.linalg.norm(heading))
         vessels[lungs] = np.maximum(vessels[lungs], np.exp(-(apart**2).sum(-1) / 2))
     values = np.where(lungs, -850 + 500 * vessels, values)
-    return np.where(np.linalg.norm(offsets - nodule, axis=-1) < diameter / 2, 100, values)
+    return np.where(np.linalg.norm(offsets - nodule, axis=-1) < diameter / 2, nodule_hu, values)
 
 
-def write_chest(path, nodule, diameter, seed, moved=(0, 0, 0)):
+def write_chest(path, nodule, diameter, seed, moved=(0, 0, 0), nodule_hu=100):
     """Gives the nodule's place in the scan."""
-    values = gaussian_filter(chest(grid_mm(SIZE, SPACING), nodule, diameter, seed), 0.5)
+    values = gaussian_filter(chest(grid_mm(SIZE, SPACING), nodule, diameter, seed, nodule_hu), 0.5)
     noisy = values + np.random.default_rng([seed, round(10 * diameter)]).normal(0, 10, values.shape)
     write_nifti(path, noisy.astype(np.int16), spacing_mm=SPACING, center_lps_mm=CENTER + moved)
     return CENTER + moved + nodule

@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
 
 import clinical_bundles
 from chests import write_chest
-from clinical_bundles.io import open_volume, write_nifti
+from clinical_bundles.io import Volume, open_volume, write_nifti
+from clinical_bundles.tasks.nodule_rating.outline import Outline
 from clinical_bundles.tasks.tavit.doubling import Size, volume_change
 from clinical_bundles.tasks.tavit.regions import growth_of
+from clinical_bundles.tasks.tavit.volumetry import weighted_volume_mm3
+from clinical_bundles.transforms import grid_mm
 from commands import cli, read, write
 
 NODULE = np.array([21.0, 3.0, -2.0])
@@ -81,6 +85,27 @@ def test_in_process_a_nodule_that_the_scan_cuts_has_no_volume_and_costs_no_other
     for wrong, cause in (([unmarked(rows[0])], "has a marked nodule"), ([rows[0] | {"date": "soon"}], "date is")):
         with pytest.raises(clinical_bundles.InputError, match=cause):
             growth_of(wrong, rater)
+
+
+def test_a_click_on_the_rim_finds_the_smaller_nodule_and_turning_solid_is_remarked_on(tmp_path):
+    rows = []
+    for day, diameter, hu in ((DATES[0], 8, -500), (DATES[2], 20, 100)):
+        point = write_chest(tmp_path / f"{day}.nii", NODULE, diameter, 0, nodule_hu=hu)
+        rows.append({"date": day, "image": tmp_path / f"{day}.nii"})
+    rows[1] |= dict(zip("xyz", point + np.array([0, 8.5, 0]), strict=True))
+    first, last = growth_of(rows, clinical_bundles.load("nodule_rating"))
+    assert last["volume_mm3"] == pytest.approx(np.pi / 6 * 20**3, rel=0.1) and "turning solid" in last["note"]
+    assert last["volume_change_percent"] == pytest.approx(100 * (last["volume_mm3"] / first["volume_mm3"] - 1), abs=0.1)
+
+
+@given(st.floats(7, 40), st.floats(-0.6, 0.6), st.sampled_from([30, -600]), st.floats(0.4, 0.9))
+def test_the_weighted_volume_is_the_true_one_whatever_the_blur_and_a_slightly_wrong_outline(diameter, error, hu, blur):
+    offsets = grid_mm([int(diameter / 0.7) + 16] * 3, [0.7] * 3)
+    share = ((diameter / 2 - np.linalg.norm(offsets, axis=-1)) / 0.7 + 0.5).clip(0, 1)
+    values = gaussian_filter(-850 + (hu + 850) * share, blur / 0.7)
+    volume = Volume(offsets[:, 0, 0], 0.7 * np.eye(3)[[1, 0]], values.shape[1:], lambda start, stop: values[start:stop])
+    found = weighted_volume_mm3(volume, Outline.ball(np.zeros(3), diameter + error))
+    assert found == pytest.approx(np.pi / 6 * diameter**3, rel=0.1)
 
 
 @given(st.floats(20, 1e5), st.floats(20, 1e5), st.integers(0, 4000), st.floats(0.5, 5))

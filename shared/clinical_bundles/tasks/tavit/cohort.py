@@ -23,6 +23,7 @@ from .scores import ScheduleScores
 
 DAYS_PER_MONTH = 365.25 / 12
 MAX_REGIONS = 1000
+NODULE_ID = "nodule_id"
 OUTCOMES = {"0": 0, "1": 1, "no": 0, "yes": 1, "false": 0, "true": 1, "benign": 0, "malignant": 1}
 
 
@@ -45,9 +46,10 @@ class ScanHistories(Cohort, FollowsPoints):
     def __init__(self, *, column: str = "image", assets: HistoryAssets | None = None) -> None:
         self.column, self.assets = column, assets or HistoryAssets(latest_scans="all")
         self.required = ("date", column, *self.assets.variables)
+        self.label_choices = {"label": ("0", "1")}
         self.numeric = (*self.numeric, *self.assets.numbers)
         if column == "image":
-            self.alternatives = (POINT,)
+            self.alternatives, self.optional = (POINT,), (NODULE_ID,)
         else:
             self.file_columns, self.optional = (column,), ("extractor",)
 

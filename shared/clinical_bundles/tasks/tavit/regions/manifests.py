@@ -12,10 +12,10 @@ from ....data.mixups import SKIP_COLUMN, Image, as_dated, one_patient, skipped_c
 from ....data.numbers import decimal_marks, parse_number
 from ....errors import InputError, fault_list
 from ....io import Header, filling, read_table, relative_to, resumed, signature, write_table
+from ..cohort import NODULE_ID
 
 REQUIRED = ("patient_id", "date", "image")
 PLACE = ("x", "y", "z", "markups")
-NODULE_ID = "nodule_id"
 KNOWN = (*REQUIRED, *PLACE, "series_uid", "sex", NODULE_ID, SKIP_COLUMN, "error")
 
 

@@ -21,13 +21,16 @@ from ...nodule_rating.outline import MEASUREMENTS, Outline
 from ...nodule_rating.transforms import thickness_mm
 from ..doubling import COLUMNS, Size, volume_change
 from ..transforms import require_different_scans
+from ..volumetry import weighted_volume_mm3
 from .following import Mark, marks_of, nearest_mark
 from .manifests import KNOWN, NODULE_ID, is_marked, mixups_of, point_cells, whole_scan
 from .matching import align, match
 from .scan import Scan
 
 RATED = (*MEASUREMENTS, "malignancy_probability", "note")
-RESULTS = (*RATED, *COLUMNS, *(f"previous_{name}" for name in COLUMNS), "match")
+RESULTS = (*RATED, "outline_volume_mm3", *COLUMNS, *(f"previous_{name}" for name in COLUMNS), "match")
+# A rise of the mean density that the report remarks on.
+DENSER_HU = 150
 Carry = Callable[[Mark, Source], tuple[np.ndarray, float]]
 
 
@@ -92,7 +95,7 @@ def visits_of(rows: Sequence[Row], marks: Sequence[Mark], predictor: Predictor) 
         own = [each for each in marks if each.nodule == mark.nodule]
         # The nodule's own rows stand for their scans.
         scans = {(row.date(), whole_scan(row)): row for row in [*reversed(rows), *(each.row for each in own)]}
-        visits = [_visit(row, own, carry, predictor) for row in scans.values()]
+        visits = _measured([Visit(row, whole_scan(row)) for row in scans.values()], own, carry, predictor)
         found[mark.nodule] = sorted(visits, key=lambda visit: (visit.day, visit.row.number))
         if "time" not in skipped_checks(list(rows)):
             _refuse_repeats(found[mark.nodule])
@@ -113,30 +116,51 @@ def _carrier() -> Carry:
     return carry
 
 
-def _visit(row: Row, marks: Sequence[Mark], carry: Carry, predictor: Predictor) -> Visit:
-    visit = Visit(row, whole_scan(row))
-    clicks = [mark for mark in marks if whole_scan(mark.row) == visit.scan]
-    if len(clicks) > 1:
-        return replace(visit, error=f"rows {clicks[0].row.number} and {clicks[1].row.number} mark it in one scan")
-    try:
-        visit.point, agreement = (
-            (np.array(clicks[0].point), 0) if clicks else carry(nearest_mark(row, marks), visit.scan)
-        )
-    except InputError as error:
-        advice = f"To place it yourself, give both rows a point and the same {NODULE_ID}"
-        return replace(visit, error=f"the nodule was not found again: {error}. {advice}")
-    cells = {"id": "nodule", "image": visit.scan.path, "series_uid": visit.scan.series_uid}
-    (case,), store = predictor.recipe.cohort.read([cells | point_cells(visit.point)], labelled=False), predictor.store()
+def _measured(visits: list[Visit], marks: Sequence[Mark], carry: Carry, predictor: Predictor) -> list[Visit]:
+    """The clicked scans come first. A click on the rim would miss a smaller nodule, so its middle is carried."""
+    middles = list(marks)
+    for visit in visits:
+        clicks = [at for at, mark in enumerate(marks) if whole_scan(mark.row) == visit.scan]
+        if len(clicks) > 1:
+            visit.error = "rows {} and {} mark it in one scan".format(*(marks[at].row.number for at in clicks))
+        elif clicks:
+            _measure(visit, np.array(marks[clicks[0]].point), predictor)
+            if visit.outline:
+                middles[clicks[0]] = replace(marks[clicks[0]], point=tuple(visit.outline.center_lps_mm))
+    for visit in [visit for visit in visits if visit.point is None and not visit.error]:
+        try:
+            point, agreement = carry(nearest_mark(visit.row, middles), visit.scan)
+        except InputError as error:
+            advice = f"To place it yourself, give both rows a point and the same {NODULE_ID}"
+            visit.error = f"the nodule was not found again: {error}. {advice}"
+            continue
+        _measure(visit, point, predictor)
+        if visit.size:
+            visit.cells["match"] = round(agreement, 3)
+    return visits
+
+
+def _measure(visit: Visit, point_lps_mm: np.ndarray, predictor: Predictor) -> None:
+    visit.point = point_lps_mm
+    cells = {"id": "nodule", "image": visit.scan.path, "series_uid": visit.scan.series_uid} | point_cells(point_lps_mm)
+    (case,), store = predictor.recipe.cohort.read([cells], labelled=False), predictor.store()
+    case.inputs["may_refuse"] = False  # The rater's own refusal asks for a mask, which has no place here.
     (rated,) = predictor.predict_cases([case], store=store)
     if rated["error"]:
-        return replace(visit, error=rated["error"].partition(": ")[2].removesuffix(". To rate it anyway, give a mask"))
-    visit.outline = Outline.unpacked(store[case]["outline"]).with_volume(rated["volume_mm3"])
-    # A part of a nodule has no volume to compare.
-    if store[case]["cut_by_scan"]:
-        return replace(visit, error="the nodule reaches the edge of the scan, so its volume is unknown")
-    visit.cells = {name: rated[name] for name in RATED} | {"match": round(agreement, 3) or None}
-    visit.size = Size(visit.day, rated["volume_mm3"], thickness_mm(volume_of(visit.scan)))
-    return visit
+        visit.error = rated["error"].removeprefix(f"row {case.rows[0].number}: ")
+    elif "outline" not in store[case]:
+        raise InputError(f"{predictor.recipe.root} outlines no nodules; wanted a run of nodule_rating's default recipe")
+    elif refusal := str(store[case]["refusal"]):
+        visit.error = f"no nodule was outlined at the point: {refusal}"
+    else:
+        visit.outline = Outline.unpacked(store[case]["outline"]).with_volume(rated["volume_mm3"])
+        if store[case]["cut_by_scan"]:
+            visit.error = "the nodule reaches the edge of the scan, so its volume is unknown"
+            return
+        volume = volume_of(visit.scan)
+        visit.size = Size(visit.day, round(weighted_volume_mm3(volume, visit.outline), 1), thickness_mm(volume))
+        volumes = {"volume_mm3": visit.size.volume_mm3, "outline_volume_mm3": rated["volume_mm3"]}
+        visit.cells = {name: rated[name] for name in RATED} | volumes
 
 
 def _refuse_repeats(visits: Sequence[Visit]) -> None:
@@ -157,3 +181,9 @@ def _compare(visits: Sequence[Visit]) -> None:
     for (_, previous), (visit, size) in pairwise(measured):
         visit.cells |= volume_change(measured[0][1], size)
         visit.cells |= {f"previous_{name}": value for name, value in volume_change(previous, size).items()}
+        if (rise := visit.cells["mean_hu"] - measured[0][0].cells["mean_hu"]) > DENSER_HU:
+            denser = (
+                f"it is {rise:.0f} HU denser than at first. Unless thinner slices explain that, "
+                "it is turning solid, which its volume does not show"
+            )
+            visit.cells["note"] = "; ".join(filter(None, [visit.cells["note"], denser]))
