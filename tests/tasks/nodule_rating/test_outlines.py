@@ -7,12 +7,13 @@ import nibabel
 import numpy as np
 import pytest
 import torch
+from scipy.ndimage import map_coordinates
 
 import clinical_bundles
 from clinical_bundles.io import Volume, open_volume, write_nifti
 from clinical_bundles.tasks.nodule_rating.acquisition import thick_slices
 from clinical_bundles.transforms import grid_mm
-from commands import ROOT, SMALL, absolute_rows, cli, infer, train, write
+from commands import ROOT, SMALL, absolute_rows, cli, infer, read, train, write
 from scans import write_series
 
 BUNDLE = ROOT / "bundles" / "nodule_rating"
@@ -88,6 +89,14 @@ def test_a_mass_that_is_too_large_or_cut_by_the_scan_is_refused(shipped, tmp_pat
         assert "no nodule was outlined" in rate(shipped, image, (x, 0, z))["error"]
 
 
+def test_a_real_tumour_that_merges_with_the_hilum_is_refused_and_a_free_one_is_outlined(shipped, real_data):
+    for point in ((62, 144, -948), (60, 140, -976), (72, 181, -940)):
+        row = rate(shipped, real_data / "real_files" / "rtstruct", point)
+        assert "cannot be told from the tissue next to it" in row["error"]
+    row = rate(shipped, real_data / "chest_ct" / "RIDER-1129164940", (-72, 42, -125))
+    assert row["long_axis_mm"] == pytest.approx(55, rel=0.1)
+
+
 def test_a_scan_of_two_thin_slices_is_outlined_with_a_note(shipped, tmp_path):
     hu = np.where(ball(7)(grid_mm((40, 40, 2), (0.7, 0.7, 0.8))) > 0, 40, -850).astype(np.int16)
     write_nifti(tmp_path / "a.nii", hu, spacing_mm=(0.7, 0.7, 0.8), center_lps_mm=(0, 0, 0))
@@ -138,6 +147,29 @@ def test_masks_lie_on_the_scans_grid_and_a_refused_case_gets_none(tmp_path):
     np.testing.assert_allclose(mask.affine, image.affine, atol=1e-4)
     inside, solid = mask.get_fdata() > 0, image.get_fdata() > -400
     assert inside[solid].mean() > 0.98 and inside.sum() < 1.4 * solid.sum()
+
+
+def test_a_written_mask_that_is_given_back_gives_the_same_numbers(shipped, tmp_path):
+    image, place = draw(tmp_path / "a.nii", ball(7, (2, -3, 1)), spacing_mm=(0.7, 0.7, 2.5)), (3.1234567, -2, 1e-5)
+    manifest = write(tmp_path / "m.csv", [{"id": "a", "image": "a.nii"} | dict(zip("xyz", place, strict=True))])
+    infer(BUNDLE, manifest, tmp_path / "out", masks=True)
+    first, mask = rate(shipped, image, place), tmp_path / "out" / "masks" / "a.nii.gz"
+    for point in (place, (2, -3, 1), ()):
+        assert rate(shipped, image, point, mask=mask) == first | {"note": "measured on the given mask, 0.8 mm narrower"}
+
+    written = nibabel.load(mask)
+    voxels = np.asarray(written.dataobj)
+    voxels[tuple(np.argwhere(voxels)[0])] = 0
+    nibabel.save(nibabel.Nifti1Image(voxels, written.affine, written.header), tmp_path / "edited.nii")
+    edited = rate(shipped, image, mask=tmp_path / "edited.nii")["volume_mm3"]
+    assert edited != first["volume_mm3"] and edited == pytest.approx(first["volume_mm3"], rel=0.1)
+
+    nibabel.save(nibabel.Nifti1Image(voxels, written.affine), tmp_path / "bare.nii")
+    drawn = rate(shipped, image, mask=tmp_path / "bare.nii")["volume_mm3"]
+    assert drawn == pytest.approx(voxels.sum() * 0.7 * 0.7 * 2.5, rel=0.01)
+    manifest = write(tmp_path / "bare.csv", [{"id": "a", "image": "a.nii", "mask": "bare.nii"}])
+    infer(BUNDLE, manifest, tmp_path / "wide", wide_masks=True)
+    assert float(read(tmp_path / "wide" / "predictions.csv")[0]["volume_mm3"]) == pytest.approx(edited)
 
 
 def test_a_cohort_without_masks_trains_the_rater_and_keeps_the_shipped_outliner(manifests, tmp_path):
@@ -195,3 +227,16 @@ def test_a_held_scan_gives_the_same_slices_from_fewer_reads(sequential):
     for start in random.integers(50, size=50):
         stop = start + random.integers(1, 11)
         np.testing.assert_array_equal(held.read_slices(start, stop), voxels[start:stop])
+
+
+def test_far_apart_points_are_interpolated_from_their_own_slices_alone():
+    random, read = np.random.default_rng(0), []
+    voxels, points = random.normal(size=(60, 5, 6)), random.uniform(0, [5, 4, 59], (8, 3))
+
+    def read_slices(start, stop):
+        read.extend(range(start, stop))
+        return voxels[start:stop]
+
+    found = Volume.from_affine(np.eye(4), (6, 5, 60), read_slices).sample(points)
+    np.testing.assert_allclose(found, map_coordinates(voxels, points.T[::-1], order=1), atol=1e-5)
+    assert read == sorted({*np.floor(points[:, 2]), *np.ceil(points[:, 2])})
