@@ -3,7 +3,8 @@
 python benchmarks/nodule_folds.py STUDY/runs/default DATA FOLDER [VARIED_FOLDS]
 
 Each fold is outlined by the shipped outliner's member that left it out, and rated by the study's run of that fold.
-A refused nodule is still rated and scored. FOLDER keeps each fold's predictions, and the same command resumes.
+The patient whose whole scan all members learned from is left out. A refused nodule is still rated and scored.
+FOLDER keeps each fold's predictions, and the same command resumes.
 Only the first VARIED_FOLDS (all five unless given) also get moved clicks, changed acquisitions and slabs.
 """
 
@@ -73,7 +74,7 @@ def predicted(runs: Path, data: Path, nodules: pd.DataFrame, scratch: Path, vari
                     mask = model.recipe.postprocessing.mask(case, store[case])[1] > 0
                     truth = open_volume(data / "lidc_cubes" / nodule["mask"]).read_slices(0, len(mask)) > 0
                     found["dice"] = 2 * (mask & truth).sum() / (mask.sum() + truth.sum())
-                yield found | {"kind": kind, "accepted": "would refuse" not in found["note"]}
+                yield found | {"kind": kind, "accepted": not str(store[case]["refusal"])}
 
 
 def say(name: str, rows: pd.DataFrame, score: Callable[[pd.DataFrame], float]) -> None:
@@ -120,7 +121,7 @@ def summarise(rows: pd.DataFrame) -> None:
 
 
 def main(runs: Path, data: Path, kept: Path, varied: int = 5) -> None:
-    nodules = pd.read_csv(data / "lidc_cubes" / "nodules.csv")
+    nodules = pd.read_csv(data / "lidc_cubes" / "nodules.csv").query("patient_id != 'LIDC-IDRI-0001'")
     kept.mkdir(exist_ok=True)
     for fold, own in reversed(list(nodules.groupby("fold"))):
         if not (file := kept / f"fold{fold}.csv").exists():

@@ -16,6 +16,7 @@ from clinical_bundles.io import open_volume, write_nifti
 from clinical_bundles.tasks.nodule_rating.outliner_training import scan_block
 from clinical_bundles.tasks.nodule_rating.outliner_views import Block
 
+# The outliner learned from the first of these scans.
 TUMOURS = {
     "chest_ct/LIDC-IDRI-0001": (56.2, 86.3, -115.9),
     "chest_ct/RIDER-1129164940": (-55.8, 52.2, -121.1),
@@ -69,7 +70,7 @@ def tumours(model, data: Path) -> None:
             started = time.process_time()
             rows.append(rate(model, data / name, center + offset))
             seconds.append(time.process_time() - started)
-        print(name, f"{np.median(seconds):.2f} s", {row["error"] for row in rows})
+        print(name, f"first {seconds[0]:.2f} s, then {np.median(seconds[1:]):.2f} s", {row["error"] for row in rows})
         for column in ("diameter_mm", "long_axis_mm", "volume_mm3", "malignancy_probability"):
             print(" ", column, [row[column] and round(row[column], 2) for row in rows])
 
@@ -104,8 +105,8 @@ def speed(model, data: Path) -> None:
 
 if __name__ == "__main__":
     shipped, root = clinical_bundles.load("nodule_rating"), Path(sys.argv[1])
-    tumours(shipped, root)
     speed(shipped, root)
+    tumours(shipped, root)
     with tempfile.TemporaryDirectory() as scratch:
         spheres(shipped, Path(scratch))
     refusals(shipped, root)
