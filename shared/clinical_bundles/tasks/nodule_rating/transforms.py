@@ -17,7 +17,7 @@ from ...io.volume import AIR_HU, LUNG_HU
 from ...transforms import CropCT, grid_mm
 from ...transforms.crops import for_each
 from .acquisition import THICKEST_MM
-from .masks import outline_of_mask
+from .masks import mask_notes, outline_of_mask
 from .outline import MEASUREMENTS, Outline
 from .outliner import load_members
 from .search import Finding, NoduleSearch, cut_by_scan
@@ -89,10 +89,9 @@ class OutlineNodule(HasWeights):
             raise InputError(f"{source.path} has slices of {thickness:.3g} mm; wanted {THICKEST_MM:g} mm or thinner")
         if mask and given:
             outline, wide_at = self._given(volume, volume_of(mask), given)
-            refusal, notes = (
-                "",
-                ["measured on the given mask" + f", {GENEROUS_MM:g} mm narrower" * (wide_at is not None)],
-            )
+            refusal, notes = "", ["measured on the given mask"]
+            notes[0] += "" if wide_at is None else f", {GENEROUS_MM:g} mm narrower"
+            notes += mask_notes(mask, source.center_lps_mm) if outline is given else []
             measured: Outline | None = outline if wide_at is None else _narrowed(outline)
         else:
             found, wide_at = self._found(volume, click), click
