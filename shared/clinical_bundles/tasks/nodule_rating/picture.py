@@ -39,7 +39,7 @@ FORMATS = {
 
 def nodule_picture(view: CaseView, network: Any) -> Figure:
     """One case's picture, for ``--pictures true``."""
-    figure = new_figure(11, 5.2)
+    figure = new_figure(11, 5.5)
     draw_nodule(figure, view)
     return figure
 
