@@ -195,7 +195,12 @@ def test_own_masks_train_an_outliner_into_a_new_bundle(manifests, tmp_path):
     cli("train-outliner", write(tmp_path / "m.csv", rows), tmp_path / "mine", *options)
     first, second = clinical_bundles.load(tmp_path / "mine").recipe["preprocessing"].search.members
     assert first.stem[1].num_batches_tracked == 3 and not torch.equal(first.mask.weight, second.mask.weight)
+    assert first.excess_mm == 0  # The simulated masks are exact.
     shutil.rmtree(tmp_path / "mine")
+    narrow = write(tmp_path / "m.csv", [row | {"diameter_mm": float(row["diameter_mm"]) - 0.6} for row in rows])
+    cli("train-outliner", narrow, tmp_path / "wide", "--steps", 1, "--members", 1)
+    (member,) = clinical_bundles.load(tmp_path / "wide").recipe["preprocessing"].search.members
+    assert member.excess_mm == pytest.approx(0.6, abs=0.11)
     with pytest.raises(SystemExit, match="row 2: training the outliner needs each nodule's mask"):
         cli("train-outliner", write(tmp_path / "m.csv", [rows[0] | {"mask": ""}, *rows[1:]]), tmp_path / "mine")
 

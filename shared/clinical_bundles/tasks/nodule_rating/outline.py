@@ -78,6 +78,11 @@ class Outline:
         ordered, count = np.sort(self.field, axis=None), max(1, round(volume_mm3 / self.step_mm**3))
         return Outline(self.field - np.nextafter(ordered[-count], -np.inf), self.origin_lps_mm, self.step_mm)
 
+    def narrowed(self, by_mm: float) -> "Outline":
+        """With a ``diameter_mm`` that is this much smaller, but at least half as large."""
+        diameter_mm = max(self.diameter_mm - by_mm, self.diameter_mm / 2)
+        return self.with_volume(np.pi / 6 * diameter_mm**3) if by_mm else self
+
     def contains(self, points_lps_mm: np.ndarray) -> np.ndarray:
         """Whether each of ``(n, 3)`` points is inside."""
         at = ((points_lps_mm - self.origin_lps_mm) / self.step_mm).T[::-1]

@@ -15,6 +15,9 @@ VIEW = 24
 FINEST_MM = 0.9
 # A view is widened until the nodule's longest side takes this many voxels.
 NODULE_VOXELS = 14
+# LIDC-IDRI's readers drew just outside the nodule, and an outliner does as they did. Drawn spheres of 4 to 95 mm
+# and LUNA16's diameters both come out about this much too wide.
+LIDC_EXCESS_MM = 0.8
 
 
 def spacing_for(extent_mm: float) -> float:
@@ -29,6 +32,9 @@ def _convolution(before: int, after: int, stride: int = 1) -> nn.Sequential:
 class Outliner(nn.Module):
     """Outline the nodule in the middle of a view. One network serves all sizes, since the voxel size varies.
 
+    Args:
+        excess_mm: how much wider than their nodules the masks are that it learns from. It is saved with the weights.
+
     Shape:
         - view: ``(batch, 24, 24, 24)`` Hounsfield units along z, y, x, centred on the click. NaN is outside the scan.
         - spacing_mm: ``(batch,)``, the side of each view's voxels.
@@ -36,8 +42,9 @@ class Outliner(nn.Module):
     """
 
     click: Tensor
+    excess_mm: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, *, excess_mm: float = LIDC_EXCESS_MM) -> None:
         super().__init__()
         widths = (8, 24, 48, 64)
         self.stem, self.scale = _convolution(4, widths[0]), nn.Linear(1, widths[-1])
@@ -50,6 +57,7 @@ class Outliner(nn.Module):
         squares = (torch.arange(VIEW) - (VIEW - 1) / 2) ** 2
         distance = (squares[:, None, None] + squares[:, None] + squares).sqrt()
         self.register_buffer("click", 2 * torch.exp(-distance / 4), persistent=False)
+        self.register_buffer("excess_mm", torch.tensor(excess_mm, dtype=torch.float64))
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def forward(self, view: Tensor, spacing_mm: Tensor, outlined: int | None = None) -> tuple[Tensor, Tensor]:
@@ -96,7 +104,7 @@ def load_members(path: Path) -> list[Outliner]:
         with torch.random.fork_rng(devices=[]):
             members = [Outliner().eval() for _ in states]
         for member, state in zip(members, states, strict=True):
-            member.load_state_dict(state)
+            member.load_state_dict({"excess_mm": member.excess_mm} | state)
     except Exception as error:
         raise InputError(f"{path} is missing or damaged; copy it from the bundle nodule_rating") from error
     return members

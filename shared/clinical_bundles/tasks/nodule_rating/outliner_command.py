@@ -1,6 +1,7 @@
 """`clinical-bundles train-outliner`: a copy of the bundle whose outliner is trained on a manifest's masks."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ def train_outliner(manifest: Path, destination: Path, *, scans: Path | None, ste
 
     Args:
         manifest: nodules with ``patient_id``, ``image`` and ``mask``. Without ``fold``, patients are dealt out in turn.
+            ``diameter_mm``, if given, shows how far outside the nodules the masks run.
         destination: the new bundle's folder. A stopped command resumes after its last finished member.
         scans: a table of whole chest CTs, with ``patient_id`` and ``image``. Their nodules must be in ``manifest``.
         steps: for each member.
@@ -32,10 +34,12 @@ def train_outliner(manifest: Path, destination: Path, *, scans: Path | None, ste
         raise InputError(f"steps is {steps} and members is {members}; wanted 1 or more of each")
     cases = Nodules(tasks=["malignancy"], masks=True).read(manifest, labelled=False)
     blocks = [_block(case) for case in tqdm(cases, "Reading", leave=False, disable=None)]
+    diameters = [case.rows[0].decimal("diameter_mm", 0, 200, optional=True) for case in cases]
     if faults := [fault for case in cases for fault in case.faults]:
         raise InputError(f"{manifest} has {fault_list(faults)}")
     nodules = [(case.patient_id, block) for case, block in zip(cases, blocks, strict=True) if block]
     examples = examples_of(nodules, _whole_scans(scans) if scans else [])
+    excess_mm = _excess_mm(diameters, [block for _, block in nodules])
     turns = {patient: str(at % max(members, 5)) for at, patient in enumerate(sorted(dict(nodules)))}
     folds = [case.rows[0].text("fold") or turns[case.patient_id] for case in cases]
     with filling(destination, ["train-outliner", manifest.resolve(), scans, steps, members]) as folder:
@@ -45,12 +49,25 @@ def train_outliner(manifest: Path, destination: Path, *, scans: Path | None, ste
             if not any(len(example.places) for example in own):
                 raise InputError(f"{manifest} has too few patients, or images with no room around the nodules")
             if not file.exists():
-                save_members(file, [train_member(own, examples[len(cases) :], steps=steps, seed=member)])
+                trained = train_member(own, examples[len(cases) :], steps=steps, seed=member, excess_mm=excess_mm)
+                save_members(file, [trained])
         shutil.copytree(bundle_folder("nodule_rating"), folder, dirs_exist_ok=True)
         save_members(folder / "models" / OutlineNodule.weights_file, [load_members(file)[0] for file in files])
         for file in files:
             file.unlink()
     print(f"Wrote the bundle {destination}. Use its configs to predict, and to train a rater.")
+    print(
+        f"Its outlines are made {excess_mm:g} mm narrower before they are measured, as your diameter_mm says."
+        if excess_mm
+        else "Its outlines are measured as your masks are drawn."
+    )
+
+
+def _excess_mm(diameters_mm: Sequence[float | None], blocks: Sequence[Block]) -> float:
+    """How much wider the masks are than the known diameters. Without those, masks are taken to be exact."""
+    volumes = (len(block.masked) * abs(np.linalg.det(block.affine[:, :3])) for block in blocks)
+    excess = [np.cbrt(6 * volume / np.pi) - known for volume, known in zip(volumes, diameters_mm, strict=True) if known]
+    return round(float(np.clip(np.median(excess or [0]), 0, 2)), 1)
 
 
 def _block(case: Case) -> Block | None:

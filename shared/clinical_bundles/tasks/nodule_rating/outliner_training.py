@@ -91,10 +91,12 @@ class Muon(torch.optim.Optimizer):
                 weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(step.view(weight.shape), alpha=group["lr"])
 
 
-def train_member(nodules: Sequence[Example], scans: Sequence[Example], *, steps: int, seed: int) -> Outliner:
+def train_member(
+    nodules: Sequence[Example], scans: Sequence[Example], *, steps: int, seed: int, excess_mm: float
+) -> Outliner:
     """Train for a fixed number of steps of 8 nodules and 5 other places. No case chooses the weights."""
     torch.manual_seed(seed)
-    network = Outliner()
+    network = Outliner(excess_mm=excess_mm)
     views = TrainingViews(
         [each.block for each in nodules],
         [each.block for each in scans],

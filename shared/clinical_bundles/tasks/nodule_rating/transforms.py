@@ -19,15 +19,13 @@ from ...transforms.crops import for_each
 from .acquisition import THICKEST_MM
 from .masks import mask_notes, outline_of_mask
 from .outline import MEASUREMENTS, Outline
-from .outliner import load_members
+from .outliner import LIDC_EXCESS_MM, load_members
 from .search import Finding, NoduleSearch, cut_by_scan
 
-# LIDC-IDRI's readers drew just outside the nodule, and the outliner does as they did. Drawn spheres of 4 to 95 mm
-# and LUNA16's diameters both come out about this much too wide.
-GENEROUS_MM = 0.8
 LARGEST_TRAINED_MM = 33.0
-# A written mask's comment is this and the click, so that the mask is known when it is given back.
-WIDE_MASK = "nodule_rating outline at "
+# A written mask says how much too wide it is and where the click was, so that it is known when it is given back.
+COMMENT = "nodule outline +{:.1f} mm at {:.10g} {:.10g} {:.10g}"
+COMMENT_PATTERN = re.compile(r"nodule outline \+(\d\.\d) mm at" + r" (-?\d+\.?\d*(?:e-\d+)?)" * 3)
 
 
 class OutlineNodule(HasWeights):
@@ -39,7 +37,7 @@ class OutlineNodule(HasWeights):
         view: the side of the part of the crop that the network sees.
         threshold: the least probability of a nodule at which a click is accepted.
         wide_masks: given masks run just outside the nodule, as LIDC-IDRI's do, and are narrowed before they are
-            measured. A mask that this bundle wrote is known to be wide.
+            measured. A mask that this bundle wrote says so itself.
 
     Shape:
         - ``image`` in Hounsfield units and ``mask`` from 0 to 1: ``(z, y, x)``. ``zoom`` and ``note``: scalars.
@@ -88,17 +86,18 @@ class OutlineNodule(HasWeights):
         if (thickness := thickness_mm(volume)) > THICKEST_MM + 0.05:
             raise InputError(f"{source.path} has slices of {thickness:.3g} mm; wanted {THICKEST_MM:g} mm or thinner")
         if mask and given:
-            outline, wide_at = self._given(volume, volume_of(mask), given)
-            refusal, notes = "", ["measured on the given mask"]
-            notes[0] += "" if wide_at is None else f", {GENEROUS_MM:g} mm narrower"
-            notes += mask_notes(mask, source.center_lps_mm) if outline is given else []
-            measured: Outline | None = outline if wide_at is None else _narrowed(outline)
+            found, click, excess_mm = self._given(volume, volume_of(mask), given)
+            notes = ["measured on the given mask" + f", {excess_mm:g} mm narrower" * (excess_mm > 0)]
+            notes += mask_notes(mask, source.center_lps_mm) if found.outline is given else []
         else:
-            found, wide_at = self._found(volume, click), click
-            if (refusal := found.refusal) and may_refuse:
-                raise InputError(f"no nodule was outlined at the point: {refusal}. To rate it anyway, give a mask")
-            notes = [f"inference would refuse this point: {refusal}"] if refusal else []
-            outline, measured = found.outline or Outline.ball(click, 5.0), found.outline and _narrowed(found.outline)
+            found, excess_mm = self._found(volume, click), float(self.search.members[0].excess_mm)
+            if found.refusal and may_refuse:
+                raise InputError(
+                    f"no nodule was outlined at the point: {found.refusal}. To rate it anyway, give a mask"
+                )
+            notes = [f"inference would refuse this point: {found.refusal}"] if found.refusal else []
+        outline = found.outline or Outline.ball(click, 5.0)
+        measured = outline.narrowed(excess_mm) if found.outline else None
         if cut := bool(measured and cut_by_scan(volume, outline)):
             notes.append("it reaches the edge of the scan, so its sizes may be too small")
         if measured and measured.diameter_mm > LARGEST_TRAINED_MM:
@@ -114,22 +113,22 @@ class OutlineNodule(HasWeights):
             "measurements": np.array(measured.measurements(volume)) if measured else np.full(len(MEASUREMENTS), np.nan),
             "outline": outline.packed(),
             "cut_by_scan": np.array(cut),
-            "refusal": np.array(refusal),
-            "mask_comment": np.array("" if wide_at is None else WIDE_MASK + "{:.10g} {:.10g} {:.10g}".format(*wide_at)),
+            "refusal": np.array(found.refusal),
+            "mask_comment": np.array(COMMENT.format(excess_mm, *click)),
             "note": np.array("; ".join(notes)),
         }
 
-    def _given(self, volume: Volume, mask: Volume, given: Outline) -> tuple[Outline, np.ndarray | None]:
-        """The outline that a mask stands for, and a point on it if it is wide.
+    def _given(self, volume: Volume, mask: Volume, given: Outline) -> tuple[Finding, np.ndarray, float]:
+        """The outline that a mask stands for, the click that it came from, and how much too wide it is.
 
         Voxels are coarser than the outline that they were written from, so an unchanged mask gives way to that outline.
         """
-        if not (written := re.fullmatch(WIDE_MASK + " ".join([r"(-?\d+\.?\d*(?:e-\d+)?)"] * 3), mask.comment)):
-            return given, given.center_lps_mm if self.wide_masks else None
-        click = np.array(written.groups(), float)
+        if not (written := COMMENT_PATTERN.fullmatch(mask.comment)):
+            return Finding(given, ""), given.center_lps_mm, LIDC_EXCESS_MM * self.wide_masks
+        excess_mm, click = float(written[1]), np.array(written.groups()[1:], float)
         own = self._found(volume, click).outline if volume.has_grid_of(mask) and volume.contains([click])[0] else None
         unchanged = own and np.array_equal(own.in_voxels(volume), mask.read_slices(0, mask.shape[0]))
-        return own if own and unchanged else given, click
+        return Finding(own if unchanged else given, ""), click, excess_mm or LIDC_EXCESS_MM * self.wide_masks
 
     def _found(self, volume: Volume, click: np.ndarray) -> Finding:
         if not self.search.members:
@@ -139,10 +138,6 @@ class OutlineNodule(HasWeights):
             around = grid_mm((17, 17, 17), [found.outline.extent_mm / 12] * 3).reshape(-1, 3)
             _require_numbers(volume.sample(around + found.outline.center_lps_mm))
         return found
-
-
-def _narrowed(wide: Outline) -> Outline:
-    return wide.with_volume(np.pi / 6 * max(wide.diameter_mm - GENEROUS_MM, wide.diameter_mm / 2) ** 3)
 
 
 def _require_numbers(values: np.ndarray) -> None:
