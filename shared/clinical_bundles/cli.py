@@ -67,6 +67,7 @@ def study(
     jobs: str = "",
     choose_among: str = "",
     inner_folds: str = "5",
+    final: bool = False,
     **settings: Any,
 ) -> None:
     """Train and compare variants x folds x seeds. The same command resumes.
@@ -81,7 +82,8 @@ def study(
         jobs: runs at once; one a core, up to 4, if not given.
         choose_among: variants, of which inner cross-validation picks one in each fold.
         inner_folds: how many folds that has.
-        settings: any setting of train.json, for all variants.
+        final: then fit the first variant on all cases, as the run OUTPUT_DIR/final.
+        settings: any setting of train.json, for all variants; and threshold, subgroups and comparators.
     """
     from .studies import run_studies, run_study
 
@@ -95,8 +97,23 @@ def study(
         jobs=max(_numbers("jobs", jobs), default=None),
         choose_among=_names(choose_among),
         inner_folds=max(_numbers("inner_folds", inner_folds), default=0),
+        final=_flag(final),
         **settings,
     )
+
+
+@SetParseFn(str, "run", "manifest", "destination", "device")
+def recalibrate(run: str, manifest: str, destination: str, threshold: Any = None, device: str = "auto") -> None:
+    """Fit a run's probabilities and cut-off to your own labelled cases, as a new run in DESTINATION.
+
+    Args:
+        run: a run's folder, a zip, or nodule_rating.
+        threshold: youden, sensitivity_0.9, specificity_0.9, or a number.
+    """
+    from . import engine
+
+    recipe = engine.Recipe.read(bundle_folder(run), "evaluate.json", threshold=threshold, device_name=device)
+    engine.recalibrate(engine.Predictor(recipe), Path(manifest), Path(destination))
 
 
 @SetParseFn(str, "manifest", "destination", "detector", "results", "regions", "device")
@@ -234,6 +251,7 @@ def main() -> None:
                     extract,
                     check,
                     study,
+                    recalibrate,
                     train_outliner,
                     export,
                     serve,

@@ -30,6 +30,7 @@ _OLD_NAME = re.compile(
     r"\b(clinical_bundles\w*)\.(?:data|datasets|losses|metrics|networks|reporting|transforms)(?:\.\w+)?"
     rf"\.({'|'.join(_HOMES)})\b"
 )
+_STANDARD_FIGURES = r"clinical_bundles[\w.]*\.(roc_and_calibration|confusion_matrix)\b"
 
 
 def migrated(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,7 +45,10 @@ def migrated(config: Mapping[str, Any]) -> dict[str, Any]:
         config.get("loss", {}).pop("finding_weight", None)
         if config["search"].pop("rescore", None):
             config["search"].pop("min_tokens", None)
-    # Its decoder packed its own weights.
+    # Formats 1 and 2 named the figures that every report now has.
+    if isinstance(config.get("figures"), list):
+        config["figures"] = [each for each in config["figures"] if not re.search(_STANDARD_FIGURES, str(each))]
+    # Format 1's decoder packed its own weights.
     if isinstance(decoder := config.get("decoder"), dict) and "int8" in decoder:
         config["inferer"] = {
             "_target_": f"{__package__}.engine.PackedInferer",

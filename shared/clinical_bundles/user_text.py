@@ -6,7 +6,7 @@ from typing import Any
 # A run must not keep a machine's paths either.
 PATHS = ("manifest", "dataset_dir", "output_dir", "initial_weights")
 # Lists of a manifest's columns.
-COLUMN_LISTS = ("clinical_numbers", "clinical_categories", "phases", "only_phases")
+COLUMN_LISTS = ("clinical_numbers", "clinical_categories", "phases", "only_phases", "subgroups", "comparators")
 AS_TYPED = (*PATHS, *COLUMN_LISTS)
 
 

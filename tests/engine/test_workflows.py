@@ -73,7 +73,9 @@ def test_a_zip_does_not_claim_to_know_its_training_cases_and_scores_have_their_c
     rows = infer(bundle_folder(tmp_path / "a.zip"), manifests["tavit"], tmp_path / "out", "evaluation")
     found = metrics(tmp_path / "out")
     assert found["cases_seen_in_training"] is None and {row["seen_in_training"] for row in rows} == {""}
-    assert (found["events"], found["auc_cases"], found["threshold"]) == (20, 40, 0.5)
+    assert (found["events"], found["auc_cases"]) == (20, 40) and found["threshold"] == metrics(runs["tavit"] / "eval")[
+        "threshold"
+    ]
     assert "no record of its training cases" in capsys.readouterr().out
     assert "clinical-bundles study tavit" in (runs["tavit"] / "docs" / "README.md").read_text()
 
@@ -149,7 +151,7 @@ def test_every_format_gives_one_risk_and_no_patient_detail_leaks(runs, tmp_path,
     found = infer(runs["tavit"], write(tmp_path / "m.csv", rows), tmp_path / "out", "evaluation")
     risks = np.reshape([float(row["risk"]) for row in found], (3, 3))
     assert np.ptp(risks, axis=0).max() < 1e-5 < np.ptp(risks[0])
-    written = "".join([*capsys.readouterr(), *(path.read_text() for path in (tmp_path / "out").iterdir())])
+    written = "".join([*capsys.readouterr(), *(path.read_text("latin-1") for path in (tmp_path / "out").rglob("*.*"))])
     assert NAME.split("^")[0] not in written and BIRTH not in written
 
 

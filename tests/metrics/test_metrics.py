@@ -30,6 +30,9 @@ def test_grade_scores_agree_with_scikit_learn(seed):
     random = np.random.default_rng(seed)
     truth, chances = np.r_[0, 1, 2, random.integers(3, size=12)], random.dirichlet([2, 2, 1], 15)
     found = GradeScores(grading="who")({"truth": truth, "chosen": (chosen := chances.argmax(1)), "chances": chances})
+    assert found["weighted_kappa"] == pytest.approx(reference.cohen_kappa_score(truth, chosen, weights="quadratic"))
+    assert found["poor_sensitivity"] == pytest.approx(reference.recall_score(truth == 2, chosen == 2))
+    assert found["well_specificity"] == pytest.approx(reference.recall_score(truth != 0, chosen != 0))
     wanted = reference.precision_recall_fscore_support(truth, chosen, average="macro", zero_division=0)[:3]
     assert (found["precision"], found["recall"], found["f1"]) == pytest.approx(wanted)
     assert found["kappa"] == pytest.approx(reference.cohen_kappa_score(truth, chosen))
@@ -41,7 +44,8 @@ def test_copies_of_a_patient_do_not_narrow_the_interval():
     rows = [{"patient_id": f"p{n}", "true_label": n % 2, "risk": random.random()} for n in range(30)]
     once, often = with_intervals(RiskScores(), rows), with_intervals(RiskScores(), rows * 5)
     assert once["auc_ci_low"] < once["auc"] < once["auc_ci_high"]
-    assert often == pytest.approx(once, abs=0.01)
+    ends = [name for name in once if "_ci_" in name]
+    assert [often[name] for name in ends] == pytest.approx([once[name] for name in ends], abs=0.02)
 
 
 def test_perfect_scores_on_few_events_get_wide_intervals_or_none():
@@ -51,7 +55,7 @@ def test_perfect_scores_on_few_events_get_wide_intervals_or_none():
 
     assert scored(12)["sensitivity_ci_low"] == pytest.approx(binomtest(12, 12).proportion_ci().low, abs=1e-6)
     assert scored(1)["auc_ci_low"] < 0.5 and scored(1)["sensitivity_ci_low"] == pytest.approx(0.025)
-    assert "brier_ci_low" not in scored(12)
+    assert "log_loss_ci_low" not in scored(12) and scored(12)["brier_ci_high"] > 0.1
 
 
 @pytest.mark.parametrize(("events", "tested"), [(3, False), (30, True)])

@@ -158,6 +158,10 @@ class Cohort(ABC):
         """What a clinician would judge a labelled case by, higher being worse. Each is tested against the model."""
         return {}
 
+    def notes(self, cases: Sequence[Case]) -> list[str]:
+        """Sentences for the report of an evaluation of these cases."""
+        return []
+
     def remarks(self, parts: Mapping[str, list[Case]]) -> list[str]:
         """What a user should know about a split cohort before training on it."""
         return []

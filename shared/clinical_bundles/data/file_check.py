@@ -33,13 +33,13 @@ class FileCheck:
     def __call__(self, case: Case) -> None:
         if case.faults:
             return
-        images, skipped, rows = self._images(case), skipped_checks(case.rows), {row.number: row for row in case.rows}
+        images, skipped, rows = self.images(case), skipped_checks(case.rows), {row.number: row for row in case.rows}
         patients = [*one_patient(images, case.rows)] or [*self._of_a_listed_patient(case, images)]
         for mixup in (*patients, *self.cohort.mixups(case, images)):
             if mixup.check not in skipped:
                 rows[mixup.row].fault(str(mixup))
 
-    def _images(self, case: Case) -> list[Image]:
+    def images(self, case: Case) -> list[Image]:
         """A file that cannot be opened is left out here, and named when the case is read."""
         images, headers = [], dict[Source, list[Header]]()
         for source, role in self.cohort.roles(case):
@@ -81,4 +81,4 @@ class FileCheck:
         """Some exports give all patients one id."""
         names = {case.patient_id for case in suspects}
         others = islice((case for case in self.cases if case.patient_id not in names), 3)
-        return {image.header.patient_id for case in others for image in self._images(case)} == {patient_id}
+        return {image.header.patient_id for case in others for image in self.images(case)} == {patient_id}

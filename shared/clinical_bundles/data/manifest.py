@@ -15,6 +15,8 @@ from .numbers import decimal_marks, parse_number
 
 Value = TypeVar("Value")
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
+YES_OR_NO = {"0": 0, "1": 1, "no": 0, "yes": 1, "false": 0, "true": 1, "n": 0, "y": 1}
+OUTCOMES = YES_OR_NO | {"benign": 0, "malignant": 1}
 MAX_ID_LENGTH = 200
 
 

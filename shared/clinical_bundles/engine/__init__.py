@@ -7,6 +7,7 @@ from .handlers import ClipGradients, DynamicWeightAverageHandler, WarmupCosine
 from .inferers import MixedPrecision, PackedInferer
 from .launch import bundle_root
 from .predictor import Predictor
+from .recalibration import recalibrate
 from .recipe import Recipe
 from .run_folder import RunFolder
 from .training import train

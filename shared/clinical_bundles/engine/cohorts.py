@@ -1,6 +1,7 @@
 """Read a labelled cohort whole, so that all its faults are known before any work starts."""
 
 import hashlib
+import shlex
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,10 +13,34 @@ from tqdm import tqdm
 
 from .. import ranks
 from ..contracts import ChoosesCaching
-from ..data import Case, CaseStore, CropCache, FileCheck, describe, each_read
+from ..data import Case, CaseStore, Covariates, CropCache, FileCheck, describe, each_read
 from ..errors import InputError, fault_list
+from ..metrics import HasClasses
+from ..metrics.intervals import LEAST_TO_COMPARE
+from ..metrics.operating_point import given_point
 from ..transforms import steps_of
 from .recipe import Recipe
+
+
+def has_cut_off(recipe: Recipe) -> bool:
+    return isinstance(recipe.get("scores"), HasClasses) and len(recipe.cohort.classes) == 2
+
+
+def checked_covariates(recipe: Recipe, manifest: Path, cases: list[Case]) -> Covariates:
+    """What the report's settings ask of the manifest, if they suit the bundle."""
+    given_point(threshold := recipe.get("threshold"))
+    if threshold is not None and not has_cut_off(recipe):
+        raise InputError("--threshold is for a model with two classes, and this one has not")
+    if (comparators := recipe.get("comparators")) and not isinstance(recipe.scores, HasClasses):
+        raise InputError("--comparators is for a model that predicts a class, and this one does not")
+    return Covariates(recipe.cohort, manifest, cases, recipe.get("subgroups") or (), comparators or ())
+
+
+def study_command(recipe: Recipe, manifest: str = "YOUR_MANIFEST") -> str:
+    return (
+        f"Cross-validation tests every case: clinical-bundles study {recipe.meta['name']} "
+        f"--manifest {shlex.quote(manifest)} --output_dir study --final true"
+    )
 
 
 @dataclass
@@ -25,10 +50,13 @@ class CheckedCohort:
     cases: list[Case]
     store: CaseStore
     digests: dict[str, str]
+    covariates: Covariates
 
     @classmethod
     def read(cls, recipe: Recipe, manifest: Path, *, quiet: bool = False) -> "CheckedCohort":
         cases = recipe.cohort.read(manifest, labelled=True, folder=recipe.paths.get("dataset_dir"))
+        # A mistyped column is refused before the long reading, unless the cases have faults of their own.
+        covariates = None if any(case.faults for case in cases) else checked_covariates(recipe, manifest, cases)
         steps = steps_of(recipe["preprocessing"])
         for step in (step for step in steps if isinstance(step, Randomizable)):
             raise InputError(
@@ -58,11 +86,13 @@ class CheckedCohort:
         rows = sorted((row for case in cases for row in case.rows), key=lambda row: row.number)
         if faults := [fault for row in rows for fault in row.faults]:
             raise InputError(f"{manifest} has {fault_list(faults)}")
-        return cls(cases, store, digests)
+        return cls(cases, store, digests, covariates or checked_covariates(recipe, manifest, cases))
 
     def split(self, recipe: Recipe) -> dict[str, list[Case]]:
         parts = recipe["splits"].assign(self.cases, recipe.cohort.stratum, self.digests)
         recipe.cohort.require_classes(parts)
+        if isinstance(rule := recipe.get("threshold"), str) and not parts["validation"]:
+            raise InputError(f"the threshold {rule} needs a validation part, and this split has none; give a number")
         return parts
 
     @cached_property
@@ -80,4 +110,12 @@ class CheckedCohort:
         for name, cases in parts.items():
             counts = sorted(Counter(map(recipe.cohort.stratum, cases)).items())
             lines += [f"  {name}: {len(cases)} ({', '.join(f'{n} {kind}' for kind, n in counts)})"] * bool(cases)
+        tested = {
+            kind: {case.patient_id for case in parts["test"] if recipe.cohort.stratum(case) == kind}
+            for kind in recipe.cohort.classes
+        }
+        if few := [f"{len(own)} of {kind}" for kind, own in tested.items() if 0 < len(own) < LEAST_TO_COMPARE]:
+            manifest = str(recipe.paths.get("manifest", "YOUR_MANIFEST"))
+            lines.append(f"The test part has too few patients for a useful score ({', '.join(few)}).")
+            lines.append(study_command(recipe, manifest))
         return "\n".join([*lines, *recipe.cohort.remarks(parts)])

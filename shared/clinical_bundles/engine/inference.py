@@ -28,6 +28,8 @@ def infer(predictor: Predictor, manifest: Path, output_dir: Path | None) -> list
         if ranks.is_writer():
             write_table(folder / "predictions.csv", rows)
             print(f"Predicted {len(rows) - len(errors)} of {len(rows)} cases: {folder / 'predictions.csv'}")
+            if predictor.model.threshold is not None:
+                print(f"The run's cut-off is a probability of {predictor.model.threshold:g}.")
             print(f"The model was trained on: {predictor.trained_on}", flush=True)
         good = ranks.share([(case, row) for case, row in zip(cases, rows, strict=True) if not row["error"]])
         if store is not None and recipe.get("masks") and isinstance(outlines := recipe.postprocessing, Outlines):

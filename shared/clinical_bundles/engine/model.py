@@ -6,7 +6,7 @@ from typing import Any
 from ignite.engine import Events
 
 from .. import ranks
-from ..contracts import Measures, Prediction
+from ..contracts import Decides, Measures, Prediction
 from ..data import Batch, Case, CaseStore, collate
 from .recipe import Recipe
 
@@ -21,6 +21,10 @@ def rounded(values: Prediction) -> Prediction:
     }
 
 
+def has_number(values: Prediction) -> bool:
+    return any(isinstance(value, float) for value in values.values())
+
+
 def with_truth(recipe: Recipe, cases: Sequence[Case], predictions: Sequence[Prediction]) -> list[Prediction]:
     """The rows of an evaluation: who, what was predicted, and each label as ``true_<column>``."""
     rows = []
@@ -33,7 +37,10 @@ def with_truth(recipe: Recipe, cases: Sequence[Case], predictions: Sequence[Pred
 
 
 class Model:
-    def __init__(self, recipe: Recipe) -> None:
+    """``threshold`` is the cut-off of a run with two classes."""
+
+    def __init__(self, recipe: Recipe, threshold: float | None = None) -> None:
+        self.threshold = threshold
         self.recipe, self.network, self._evaluator = recipe, recipe["network"], recipe["evaluator"]
         self._evaluator.logger.disabled = True
 
@@ -61,6 +68,8 @@ class Model:
             rows.extend(map(rounded, found))
 
         self.run(cases, store, take)
+        if self.threshold is not None and isinstance(postprocessing, Decides):
+            return [row | postprocessing.decided(row, self.threshold) if has_number(row) else row for row in rows]
         return rows
 
     def predict_together(self, cases: Sequence[Case], store: CaseStore) -> list[Prediction]:

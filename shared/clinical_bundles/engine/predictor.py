@@ -13,7 +13,7 @@ from ..data import Case, CaseStore, FileCheck, each_read
 from ..errors import InputError
 from ..io import Journal, signature
 from ..locations import bundle_folder
-from .model import Model
+from .model import Model, has_number
 from .recipe import Recipe
 from .run_folder import RunFolder
 
@@ -32,7 +32,7 @@ class Predictor:
             )
         self.run.load_weights(recipe["network"])
         recipe.preprocessing_weights()  # A damaged file is the run's fault, and not that of each case.
-        self.model = Model(recipe)
+        self.model = Model(recipe, self.run.record().get("threshold"))
         self.model.network.eval()
         self.trained_on: str = self.run.record()["trained_on"]
         self._lock = threading.Lock()
@@ -100,7 +100,7 @@ class Predictor:
         with self._lock:
             found = dict(zip(good, self.model.predict([cases[at] for at in good], store), strict=True))
         for at in good:
-            if not any(isinstance(value, float) for value in found[at].values()):
+            if not has_number(found[at]):
                 cases[at].rows[0].fault("the network gave no number; the image's values may be far out of range")
                 del found[at]
         empty = dict.fromkeys(self.recipe.postprocessing.columns)

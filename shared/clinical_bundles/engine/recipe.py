@@ -34,13 +34,15 @@ INFERENCE = (
     "evaluator",
     "save_execute_config",
 )
+# The settings of a report, which every config with scores takes. They are of one command, and no run saves them.
+REPORT = dict.fromkeys(("threshold", "subgroups", "comparators"))
 # For each saved config: its workflow, the function behind that, and the ids that the function reads.
 WORKFLOWS = {
     "inference.json": ("inference", "run_inference", (*INFERENCE, "pictures", "picture", "masks", "dicom_sr")),
     "evaluate.json": (
         "evaluation",
         "run_evaluation",
-        (*INFERENCE, "scores", "figures", "controls", "fixed_answer", "cache_features"),
+        (*INFERENCE, "scores", "figures", "controls", "fixed_answer", "cache_features", *REPORT),
     ),
 }
 
@@ -137,7 +139,15 @@ class Recipe:
 
     def settings(self) -> dict[str, Any]:
         """All that decides a run's result, apart from the cohort."""
-        idle = (*CHOOSING, "chooser", "tensorboard", "save_execute_config", "trivial_baselines")
+        idle = (
+            *CHOOSING,
+            "chooser",
+            "tensorboard",
+            "save_execute_config",
+            "trivial_baselines",
+            "subgroups",
+            "comparators",
+        )
         deciding = {name: value for name, value in self.config.items() if name not in idle}
         return deciding | {"device_name": None, "initial_weights": "initial_weights" in self.paths}
 
@@ -147,11 +157,12 @@ class Recipe:
 
     def saved_configs(self, *, with_assets: bool = False) -> dict[str, dict[str, Any]]:
         """The files of a run's ``configs``. Each has all that it needs, so weights never meet another recipe."""
-        trained = {name: value for name, value in self.config.items() if name not in CHOOSING}
+        trained = {name: value for name, value in self.config.items() if name not in (*CHOOSING, *REPORT)}
         saved = {"train.json": trained, "metadata.json": self.meta}
         for file, (workflow, function, ids) in WORKFLOWS.items():
             package = __name__.rpartition(".")[0]
             saved[file] = self.built_from("imports", *ids) | {
+                **{name: None for name in REPORT if name in ids},
                 workflow: {"_target_": f"{package}.{function}"},
                 "run": f"@{workflow}",
             }
@@ -174,9 +185,9 @@ def _merged(root: Path, name: str, overlays: Sequence[Path] = ()) -> dict[str, A
 
 def _current(config: Mapping[str, Any]) -> dict[str, Any]:
     """A zip names its own copy of this package, of its own release. Whichever copy is running builds the parts."""
-    return migrated(
-        renamed({name: value for name, value in config.items() if name != "initialize"}, __name__.split(".")[0])
-    )
+    own = {name: value for name, value in config.items() if name != "initialize"}
+    own |= {name: None for name in REPORT if "scores" in own and name not in own}
+    return migrated(renamed(own, __name__.split(".")[0]))
 
 
 def _paths(config: Mapping[str, Any], root: Path) -> dict[str, Path]:

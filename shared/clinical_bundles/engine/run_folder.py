@@ -15,6 +15,7 @@ import torch
 from ..errors import InputError
 from ..io import FolderBusy, atomic_write, digest, new_folder, write_json, write_text
 from ..io.unfinished import is_unfinished, locked
+from ..metrics.operating_point import OperatingPoint
 from .recipe import Recipe
 from .seen import Seen
 
@@ -72,6 +73,15 @@ class RunFolder:
     def note(self, **facts: Any) -> None:
         formats = {"format_version": FORMAT_VERSION, "begun_in_format": self.begun_in_format()}
         write_json(self._record, {**self.record(), **formats, **facts})
+
+    def operating_point(self) -> OperatingPoint:
+        record = self.record()
+        return (
+            OperatingPoint(record["threshold"], record["threshold_rule"]) if "threshold" in record else OperatingPoint()
+        )
+
+    def save_operating_point(self, point: OperatingPoint) -> None:
+        self.note(threshold=point.threshold, threshold_rule=point.rule)
 
     def begun_in_format(self) -> int:
         record = self.record()

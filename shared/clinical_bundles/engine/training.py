@@ -4,12 +4,13 @@ import shlex
 from pathlib import Path
 
 from .. import ranks
-from ..contracts import BeginsTraining, Calibrates
-from ..data import Batch, CaseStore, describe
+from ..contracts import BeginsTraining
+from ..data import CaseStore, describe
 from ..locations import bundle_folder
 from ..reporting import headline, write_model_card
+from .calibration import CrossValidation, calibrate, take_over
 from .cohorts import CheckedCohort
-from .evaluation import write_evaluation
+from .evaluation import Evaluation
 from .features import with_features
 from .fitting import Fitting, reseed
 from .metadata import describe_tensors
@@ -21,8 +22,13 @@ from .seen import Seen
 from .start import Start, started
 
 
-def train(recipe: Recipe, *, quiet: bool = False, cohort: CheckedCohort | None = None) -> Path:
-    """Train into the recipe's ``output_dir``, or go on with the unfinished run there."""
+def train(
+    recipe: Recipe, *, quiet: bool = False, cohort: CheckedCohort | None = None, study: CrossValidation | None = None
+) -> Path:
+    """Train into the recipe's ``output_dir``, or go on with the unfinished run there.
+
+    ``study`` is the cross-validation behind a run on all cases.
+    """
     given = recipe.paths.get("initial_weights")
     if earlier := RunFolder(bundle_folder(given)) if given else None:
         earlier.require_weights()
@@ -33,7 +39,11 @@ def train(recipe: Recipe, *, quiet: bool = False, cohort: CheckedCohort | None =
         fitting.fit(quiet=start.quiet)
         if not ranks.is_writer():
             return run.root
-        _save(model, start, store)
+        if study:
+            take_over(model, run, study)
+        else:
+            calibrate(model, run, start.parts["validation"], store)
+        _save(model, start)
         run.note(
             bundle=recipe.meta["name"],
             trained_on=trained_on,
@@ -42,16 +52,18 @@ def train(recipe: Recipe, *, quiet: bool = False, cohort: CheckedCohort | None =
             history=fitting.history,
         )
         del fitting  # It holds a copy of the weights.
-        metrics, notes = (
-            write_evaluation(model, run, start.cohort, test, store, run.root / "eval") if test else ({}, [])
-        )
-        write_model_card(run.root / "docs" / "README.md", recipe.meta, run.record(), metrics, notes)
+        results, notes = (study.results, study.notes) if study else (None, [])
+        if test:
+            evaluation = Evaluation(model, run, start.cohort, test, store)
+            evaluation.write(run.root / "eval", start.parts, figure_files=not quiet)
+            results, notes = evaluation.results, evaluation.notes
+        write_model_card(run.root / "docs" / "README.md", recipe.meta, run.record(), results, notes)
         run.finish()
     for note in notes:
         start.say(note)
-    if metrics:
+    if results:
         start.say(
-            f"\nOn the test part: {headline(recipe['scores'], metrics)}\nReport: {run.root / 'eval' / 'report.html'}"
+            f"\nOn the test part: {headline(recipe.scores, results)}\nReport: {run.root / 'eval' / 'report.html'}"
         )
     config, cases = (shlex.quote(str(path)) for path in (run.root / "configs" / "inference.json", start.manifest))
     folder = f" --dataset_dir {shlex.quote(str(recipe.paths['dataset_dir']))}" if "dataset_dir" in recipe.paths else ""
@@ -84,11 +96,7 @@ def _prepare(recipe: Recipe, start: Start, earlier: RunFolder | None) -> tuple[M
     return model, with_features(model, start.cohort.store, start.cohort.cases, quiet=start.quiet), trained_on
 
 
-def _save(model: Model, start: Start, store: CaseStore) -> None:
-    if isinstance(model.network, Calibrates) and start.parts["validation"]:
-        results: list[tuple[object, Batch]] = []
-        model.run(start.parts["validation"], store, lambda *result: results.append(result))
-        model.network.calibrate(results)
+def _save(model: Model, start: Start) -> None:
     model.recipe.meta["network_data_format"] = describe_tensors(model, start.parts["train"][0], start.cohort.store)
     start.run.save_configs(model.recipe)
     start.run.save_weights(model.network)

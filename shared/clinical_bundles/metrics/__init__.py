@@ -1,6 +1,7 @@
 """Scores and their intervals, all derived from the rows of predictions.csv."""
 
 from .binary import auc, binary_groups, binary_scores
+from .classes import Classes, Classified, HasClasses
 from .findings import stated_findings
 from .intervals import (
     Columns,
@@ -18,12 +19,18 @@ from .intervals import (
     to_columns,
     with_intervals,
 )
+from .paired import paired_test
+from .results import Results
 from .text import text_scores
 
 __all__ = [
+    "Classes",
+    "Classified",
     "Columns",
+    "HasClasses",
     "HasGroups",
     "PerCase",
+    "Results",
     "Rows",
     "Scores",
     "auc",
@@ -34,6 +41,7 @@ __all__ = [
     "group_sizes",
     "has_interval",
     "interval",
+    "paired_test",
     "patients_of",
     "score_interval",
     "stated_findings",

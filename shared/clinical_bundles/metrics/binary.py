@@ -1,5 +1,8 @@
 """Scores of a probability against a yes-or-no truth. They are plain numpy, since the bootstrap repeats them."""
 
+from collections.abc import Mapping
+from itertools import combinations
+
 import numpy as np
 
 THRESHOLD = 0.5
@@ -14,32 +17,71 @@ def auc(truth: np.ndarray, score: np.ndarray) -> float:
     return float(beaten.mean() / 2 / len(negatives))
 
 
+def concordance(truth: np.ndarray, score: np.ndarray) -> float:
+    """Among pairs of cases of different ordered classes, the share that ``score`` ranks rightly. For two, the AUC."""
+    right = pairs = 0.0
+    for (low, lower), (high, higher) in combinations(zip(*np.unique(truth, return_counts=True), strict=True), 2):
+        right += lower * higher * auc(np.select([truth == low, truth == high], [0, 1], -1), score)
+        pairs += lower * higher
+    return right / pairs if pairs else np.nan
+
+
 def mean(values: np.ndarray) -> float:
     return float(values.mean()) if len(values) else np.nan
 
 
-def binary_scores(truth: np.ndarray, probability: np.ndarray) -> dict[str, float]:
-    """Scores at the threshold 0.5, each beside that of the best constant answer for these cases."""
+def thresholds_in(columns: Mapping[str, np.ndarray]) -> np.ndarray | float:
+    """Each case's cut-off. The folds of a study have their own, and rows without one are cut at 0.5."""
+    return np.nan_to_num(columns["threshold"], nan=THRESHOLD) if "threshold" in columns else THRESHOLD
 
-    def scores(given: np.ndarray) -> dict[str, float]:
-        right = (given >= THRESHOLD) == truth
-        sensitivity, specificity = mean(right[truth == 1]), mean(right[truth == 0])
+
+def table_scores(truth: np.ndarray, called: np.ndarray) -> dict[str, float]:
+    """The four shares of a confusion table, from two boolean arrays."""
+    return {
+        "sensitivity": mean(called[truth]),
+        "specificity": mean(~called[~truth]),
+        "ppv": mean(truth[called]),
+        "npv": mean(~truth[~called]),
+    }
+
+
+def table_groups(truth: np.ndarray, called: np.ndarray, known: np.ndarray) -> dict[str, list[np.ndarray]]:
+    """The cases behind each of ``table_scores``, among the ``known``."""
+    counted = {"sensitivity": truth, "specificity": ~truth, "ppv": called, "npv": ~called}
+    return {name: [mask & known] for name, mask in counted.items()}
+
+
+def binary_scores(
+    truth: np.ndarray, probability: np.ndarray, threshold: np.ndarray | float = THRESHOLD
+) -> dict[str, float]:
+    """Scores of a probability, each beside that of the best constant answer for these cases.
+
+    A case is called positive from ``threshold`` on. A case whose truth or probability is NaN is not scored.
+    """
+    known = ~np.isnan(truth + probability)
+    events, called, probability = truth[known] == 1, (probability >= threshold)[known], probability[known]
+
+    def scores(given: np.ndarray, called: np.ndarray) -> dict[str, float]:
+        shares = table_scores(events, called)
         return {
-            "auc": auc(truth, given),
-            "accuracy": mean(right),
-            "balanced_accuracy": (sensitivity + specificity) / 2,
-            "sensitivity": sensitivity,
-            "specificity": specificity,
-            "brier": mean((given - truth) ** 2),
-            "log_loss": mean(-np.log(np.where(truth == 1, given, 1 - given).clip(1e-6))),
+            "auc": auc(events, given),
+            "accuracy": mean(called == events),
+            "balanced_accuracy": (shares["sensitivity"] + shares["specificity"]) / 2,
+            **shares,
+            "brier": mean((given - events) ** 2),
+            "log_loss": mean(-np.log(np.where(events, given, 1 - given).clip(1e-6))),
         }
 
-    constant = scores(np.full(len(truth), mean(truth)))
-    return scores(probability) | {f"constant_{name}": value for name, value in constant.items()}
+    share = np.full(len(events), mean(events))
+    constant = scores(share, share >= THRESHOLD)
+    return scores(probability, called) | {f"constant_{name}": value for name, value in constant.items()}
 
 
-def binary_groups(truth: np.ndarray) -> dict[str, list[np.ndarray]]:
-    """The cases behind each of ``binary_scores``. A truth that is neither 0 nor 1 is not scored."""
-    events, others = truth == 1, truth == 0
-    shares = {"accuracy": [events | others], "sensitivity": [events], "specificity": [others]}
-    return shares | {name: [events, others] for name in ("auc", "balanced_accuracy", "brier", "log_loss")}
+def binary_groups(
+    truth: np.ndarray, probability: np.ndarray, threshold: np.ndarray | float = THRESHOLD
+) -> dict[str, list[np.ndarray]]:
+    """The cases behind each of ``binary_scores``."""
+    known = ~np.isnan(truth + probability)
+    classes = [known & (truth == 1), known & (truth == 0)]
+    shares = {"accuracy": [known], **table_groups(truth == 1, probability >= threshold, known)}
+    return shares | dict.fromkeys(("auc", "balanced_accuracy", "brier", "log_loss"), classes)

@@ -1,18 +1,21 @@
 """From one row a case to scores, and their intervals by resampling patients."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from scipy.stats import norm, t
 
-from .small_samples import auc_interval, share_interval
+from .small_samples import small_sample_interval
 
 Rows = Sequence[Mapping[str, Any]]
 Columns = Mapping[str, np.ndarray]
 RESAMPLES = 1000
 # With fewer patients in a class, resampling alone gives no true interval, and no true paired test.
 LEAST_TO_RESAMPLE, LEAST_TO_COMPARE = 50, 10
+# The endings of the scores that are means of errors. A few large errors skew them.
+LOSSES = ("mae", "error", "log_loss", "brier")
+Sizes = Sequence[tuple[int, int]]
 
 
 class Scores(Protocol):
@@ -32,7 +35,10 @@ class PerCase(Protocol):
 @runtime_checkable
 class HasGroups(Protocol):
     def groups(self, columns: Columns) -> dict[str, list[np.ndarray]]:
-        """The cases that a score rests on, as masks: for a share those that it counts, and else those of each class."""
+        """The cases that a score rests on, as masks: one mask for a share or a mean, or one for each class.
+
+        Of two classes, the events come first.
+        """
 
 
 def to_columns(rows: Rows) -> dict[str, np.ndarray]:
@@ -66,24 +72,21 @@ def resamples(patients: Sequence[str], count: int = RESAMPLES) -> Iterator[np.nd
 
 
 def bootstrap(
-    scores: Scores, columns: Columns, patients: Sequence[str], count: int = RESAMPLES
+    scores: Callable[[Columns], dict[str, float]], columns: Columns, patients: Sequence[str], count: int = RESAMPLES
 ) -> dict[str, np.ndarray]:
     """Each score on every resample. The same patients give the same resamples, so results can be paired."""
     drawn = [scores({name: values[at] for name, values in columns.items()}) for at in resamples(patients, count)]
     return {name: np.array([each.get(name, np.nan) for each in drawn]) for name in scores(columns)}
 
 
-def interval(drawn: np.ndarray, patients: int | None = None) -> tuple[float, float]:
-    """The middle 95%, stretched if the ``patients`` of the smallest class are given."""
-    defined = drawn[np.isfinite(drawn)]
-    low, high = np.quantile(stretched(defined, patients), [0.025, 0.975]) if len(defined) else (np.nan, np.nan)
+def interval(drawn: np.ndarray) -> tuple[float, float]:
+    """The middle 95%."""
+    low, high = np.quantile(drawn, [0.025, 0.975])
     return float(low), float(high)
 
 
-def stretched(drawn: np.ndarray, patients: int | None) -> np.ndarray:
+def stretched(drawn: np.ndarray, patients: int) -> np.ndarray:
     """Resamples of few patients vary too little, by the factor between Student's t and the normal (Hesterberg 2015)."""
-    if patients is None:
-        return drawn
     factor = np.sqrt(patients / (patients - 1)) * t.ppf(0.975, patients - 1) / norm.ppf(0.975)
     return np.median(drawn) + factor * (drawn - np.median(drawn))
 
@@ -94,24 +97,30 @@ def group_sizes(scores: Scores, columns: Columns, patients: Sequence[str]) -> di
     return {score: [(len(set(names[mask])), int(mask.sum())) for mask in own] for score, own in groups.items()}
 
 
-def score_interval(
-    score: str, value: float, drawn: np.ndarray, sizes: Sequence[tuple[int, int]]
-) -> tuple[float, float]:
-    """The resamples' interval, widened where a small-sample one is known. NaN if none can be trusted."""
-    low, high = interval(drawn)
-    if not np.isfinite([value, low]).all() or any(not patients for patients, _ in sizes):
+def score_interval(score: str, value: float, drawn: np.ndarray, sizes: Sizes, patients: int) -> tuple[float, float]:
+    """A score's 95% interval; NaN if none can be trusted.
+
+    Args:
+        score: its name, whose ending says what kind it is.
+        value, drawn: the score, and its value in each resample.
+        sizes: the patients and the cases of each group that it rests on. Empty if those are not known.
+        patients: of the whole cohort.
+    """
+    drawn, fewest = drawn[np.isfinite(drawn)], min(sizes)[0] if sizes else patients
+    if not np.isfinite(value) or not len(drawn) or not fewest or patients < 2:
         return np.nan, np.nan
-    if len(sizes) == 1:
-        # A patient's cases count as more than one only as far as they vary (Korn and Graubard 1998).
-        spread = np.nanvar(drawn)
-        wide = share_interval(value, np.clip(value * (1 - value) / spread if spread > 1e-12 else 0, *sizes[0]))
-    elif len(sizes) == 2 and score.endswith("auc"):
-        wide = auc_interval(value, sizes[0][0], sizes[1][0])
-    elif high - low < 1e-9 or any(patients < LEAST_TO_RESAMPLE for patients, _ in sizes):
+    enough = fewest >= (LEAST_TO_RESAMPLE if len(sizes) > 1 else LEAST_TO_COMPARE) and np.ptp(interval(drawn)) > 1e-9
+    if enough and score.endswith(LOSSES):
+        low, high = interval(spread := stretched(drawn, fewest))
+        # Resamples lack the large errors that the cohort has missed, so the top is also taken on a log scale.
+        return max(low, 0.0), max(high, value * float(np.exp(norm.ppf(0.99) * spread.std() / value)))
+    if sizes and (wide := small_sample_interval(score, value, float(drawn.var()), sizes)):
+        low, high = interval(drawn)
+        return min(low, wide[0]), max(high, wide[1])
+    if not enough:
         return np.nan, np.nan
-    else:
-        return interval(drawn, min(sizes)[0] if sizes else None)
-    return min(low, wide[0]), max(high, wide[1])
+    low, high = interval(stretched(drawn, fewest))
+    return max(low, 0.0 if drawn.min() >= 0 else -np.inf), min(high, 1.0 if drawn.max() <= 1 else np.inf)
 
 
 def has_interval(score: str) -> bool:
@@ -120,12 +129,27 @@ def has_interval(score: str) -> bool:
 
 
 def with_intervals(scores: Scores, rows: Rows, count: int = RESAMPLES) -> dict[str, float]:
-    """A flat table of scores, with ``_ci_low`` and ``_ci_high``. What these cases leave undefined is left out."""
+    """A flat table of scores, with ``_ci_low``, ``_ci_high``, and ``_cases`` and ``_events`` where those are known.
+
+    What these cases leave undefined is left out.
+    """
     columns, patients = columns_for(scores, rows), patients_of(rows)
-    flat, drawn, sizes = {}, bootstrap(scores, columns, patients, count), group_sizes(scores, columns, patients)
+    drawn, sizes = bootstrap(scores, columns, patients, count), group_sizes(scores, columns, patients)
+    flat: dict[str, float] = {}
     for name, value in scores(columns).items():
-        flat[name] = value
-        if len(set(patients)) > 1 and has_interval(name):
-            ends = score_interval(name, value, drawn[name], sizes.get(name, ()))
-            flat[f"{name}_ci_low"], flat[f"{name}_ci_high"] = ends
-    return {name: round(float(value), 6) for name, value in flat.items() if np.isfinite(value)}
+        if not np.isfinite(value):
+            continue
+        flat[name], own = round(float(value), 6), sizes.get(name, [])
+        if has_interval(name):
+            flat |= interval_keys(name, score_interval(name, value, drawn[name], own, len(set(patients))))
+        if own:
+            flat[f"{name}_cases"] = sum(cases for _, cases in own)
+        if len(own) == 2 and name.endswith("auc"):
+            flat[f"{name}_events"] = own[0][1]
+    return flat
+
+
+def interval_keys(name: str, ends: Sequence[float]) -> dict[str, float]:
+    """An interval as metrics.json holds it."""
+    keys = zip((f"{name}_ci_low", f"{name}_ci_high"), ends, strict=True)
+    return {key: round(float(end), 6) for key, end in keys} if np.isfinite(ends).all() else {}

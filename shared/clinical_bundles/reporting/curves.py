@@ -1,11 +1,7 @@
-"""Figures that every bundle with a probability shares."""
+"""The course of a training."""
 
-import numpy as np
-from scipy.stats import binomtest
-from sklearn.metrics import roc_curve
-
-from ..metrics import auc
 from .evidence import BLUE, GREY, ORANGE, Evidence, Panel, new_figure
+from .labels import label_of
 
 
 def training_curves(evidence: Evidence) -> Panel:
@@ -22,28 +18,5 @@ def training_curves(evidence: Evidence) -> Panel:
         )
         axes.locator_params(axis="x", integer=True)
         axes.axvline(chosen, color=GREY, linestyle=":")
-        axes.set(xlabel="epoch", ylabel="training loss" if name == "loss" else name.replace("_", " "))
+        axes.set(xlabel="Epoch", ylabel="Training loss" if name == "loss" else label_of(name))
     return Panel("Training", f"The dotted line is epoch {chosen}, whose weights were kept.", figure)
-
-
-def roc_and_calibration(evidence: Evidence) -> Panel | None:
-    truth, probability = evidence.scores.truth_and_probability(evidence.columns)
-    if len(set(truth)) < 2:
-        return None
-    figure = new_figure(8, 3.8)
-    roc, calibration = figure.subplots(1, 2)
-    roc.plot(*roc_curve(truth, probability)[:2], color=BLUE)
-    roc.set(xlabel="1 - specificity", ylabel="sensitivity", title=f"ROC, AUC {auc(truth, probability):.3f}")
-    bins = np.minimum(probability * 5, 4).astype(int)
-    for inside in (bins == each for each in np.unique(bins)):
-        share, middle = truth[inside].mean(), probability[inside].mean()
-        low, high = binomtest(int(truth[inside].sum()), int(inside.sum())).proportion_ci(method="wilson")
-        calibration.plot([middle, middle], [low, high], color=BLUE, linewidth=1)
-        calibration.plot(middle, share, "o", color=BLUE)
-        calibration.annotate(str(inside.sum()), (middle, share), (5, 3), textcoords="offset points", color=GREY)
-    calibration.set(xlabel="predicted probability", ylabel="observed share", title="Calibration")
-    for axes in (roc, calibration):
-        axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
-        axes.set(xlim=(-0.03, 1.08), ylim=(-0.03, 1.08), aspect="equal")
-    caption = "Calibration is in five equal bins, each with its number of cases and a 95% Wilson interval."
-    return Panel("ROC and calibration", caption, figure)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,16 +14,10 @@ import torch
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 from matplotlib.figure import Figure
 
-from ..contracts import HasShortcuts
 from ..io import atomic_write, write_text
-from ..metrics import Scores
-from .evidence import GREY, CaseView, Evidence, Panel
-
-COUNTS = ("cases", "patients", "cases_seen_in_training", "events", "auc_cases", "threshold")
-INTERVALS = (
-    "Intervals are from 1,000 resamples of the patients, widened for small samples. "
-    "A score has none where too few cases allow no true one."
-)
+from ..metrics import Results
+from .evidence import GREY, CaseView, Panel
+from .score_tables import INTERVALS, comparators_table, counted, score_table
 
 
 @contextmanager
@@ -37,6 +32,7 @@ def drawing() -> Iterator[None]:
 def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=110)
+    figure.set_layout_engine("none")  # The layout is most of the time, and serves each further format.
     return buffer.getvalue()
 
 
@@ -50,43 +46,6 @@ def render(template: str, **content: Any) -> str:
     )
     environment.filters["png"] = lambda figure: base64.b64encode(_png(figure)).decode()
     return environment.get_template(template).render(**content)
-
-
-def score_table(metrics: Mapping[str, float]) -> list[list[str]]:
-    """Each score with its interval and the constant answer's score."""
-    table = [["Score", "Value", "95% interval", "Constant answer"]]
-    for name, value in metrics.items():
-        if name in COUNTS or name.endswith(("_ci_low", "_ci_high")) or "constant_" in name:
-            continue
-        low, high = metrics.get(f"{name}_ci_low"), metrics.get(f"{name}_ci_high")
-        bare = name.removeprefix("seen_")
-        constant = metrics.get(f"{name.removesuffix(bare)}constant_{bare}")
-        span = "" if low is None else f"{low:.3f} to {high:.3f}"
-        table.append([name, f"{value:.3f}", span, "" if constant is None else f"{constant:.3f}"])
-    return table
-
-
-def counted(metrics: Mapping[str, float]) -> str:
-    """What the scores rest on, in words."""
-    text = f"{metrics['cases']} cases of {metrics['patients']} patients"
-    if "events" not in metrics:
-        return text
-    return (
-        text
-        + "; the AUC and accuracy rest on {auc_cases} cases with {events} events, at the cut-off {threshold}".format(
-            **metrics
-        )
-    )
-
-
-def headline(scores: Scores, metrics: Mapping[str, float]) -> str:
-    shown = (*scores.headline, *(scores.shortcuts if isinstance(scores, HasShortcuts) else ()))
-    lines = [
-        f"  {name} {value}" + f", 95% interval {span}" * bool(span) + f", constant answer {constant}" * bool(constant)
-        for name, value, span, constant in score_table(metrics)[1:]
-        if name.removeprefix("seen_") in shown
-    ]
-    return "\n".join([counted(metrics), *lines])
 
 
 def write_page(
@@ -103,36 +62,28 @@ def write_page(
         write_text(path, render("page.html", title=title, meta=meta, facts=facts, notes=notes, panels=panels))
 
 
-def write_report(
-    path: Path,
-    meta: Mapping[str, Any],
-    evidence: Evidence,
-    figures: Sequence[Callable[[Evidence], Panel | None]],
-    metrics: Mapping[str, float],
-    evaluated_on: str,
-    notes: Sequence[str],
-) -> None:
-    caption = (
-        f"{counted(metrics)}. {INTERVALS} The constant answer is the best single answer "
-        "for these cases or, for text, the most typical training report. A score that these cases leave undefined, "
-        "such as the AUC of one class, is left out."
-    )
-    with drawing():
-        panels = [
-            Panel("Scores", caption, table=score_table(metrics)),
-            *filter(None, (draw(evidence) for draw in figures)),
-        ]
-    facts = {"Trained on": evidence.record["trained_on"], "Scored on": evaluated_on}
-    write_page(path, f"{meta['name']}: evaluation", meta, facts, notes, panels)
+def save_figures(folder: Path, panels: Sequence[Panel]) -> None:
+    """Each panel's figure for a journal: as SVG, whose text can be edited, and as PNG at 300 dpi."""
+    with drawing(), matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}):
+        for panel in panels:
+            name = "_".join(re.findall(r"\w+", panel.title.lower().replace("'", "")))
+            for kind, options in (
+                ("svg", {"metadata": {"Date": None}}),
+                ("png", {"pil_kwargs": {"compress_level": 1}}),
+            ):
+                if panel.figure:
+                    with atomic_write(folder / f"{name}.{kind}", durable=False) as file:
+                        panel.figure.savefig(file, format=kind, dpi=300, **options)
 
 
 def write_model_card(
-    path: Path, meta: Mapping[str, Any], record: Mapping[str, Any], metrics: Mapping[str, float], notes: Sequence[str]
+    path: Path, meta: Mapping[str, Any], record: Mapping[str, Any], results: Results | None, notes: Sequence[str]
 ) -> None:
-    basis = metrics and f"Tested on {counted(metrics)}. Nothing was chosen on them. {INTERVALS}"
-    write_text(
-        path, render("model_card.md", meta=meta, record=record, basis=basis, notes=notes, table=score_table(metrics))
-    )
+    """``results`` are of the run's test part or, if the record says so, of the cross-validation behind the run."""
+    tables = [score_table(results.metrics)] if results else []
+    tables += [comparators_table(results)] if results and results.comparisons else []
+    basis = results and f"{counted(results.metrics)}. Nothing was chosen on them. {INTERVALS}"
+    write_text(path, render("model_card.md", meta=meta, record=record, basis=basis, notes=notes, tables=tables))
 
 
 def save_picture(

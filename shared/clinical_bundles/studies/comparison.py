@@ -13,11 +13,11 @@ from ..metrics import (
     columns_for,
     group_sizes,
     has_interval,
-    interval,
+    paired_test,
     patients_of,
     score_interval,
 )
-from ..metrics.intervals import LEAST_TO_COMPARE, RESAMPLES, stretched
+from ..metrics.intervals import RESAMPLES
 
 
 class VariantResult:
@@ -29,7 +29,7 @@ class VariantResult:
     def __init__(self, name: str, scores: Scores, runs: Mapping[int, list[Rows]], count: int = RESAMPLES) -> None:
         self.name = name
         pools = [[row for rows in folds for row in rows] for folds in runs.values()]
-        self.patients = patients_of(pools[0])
+        self.rows, self.patients = pools[0], patients_of(pools[0])
         self.per_run = _stack([scores(columns_for(scores, rows)) for folds in runs.values() for rows in folds])
         columns = [columns_for(scores, pool) for pool in pools]
         self.pooled = {name: values.mean() for name, values in _stack(list(map(scores, columns))).items()}
@@ -42,7 +42,8 @@ class VariantResult:
 
     def summary(self, score: str) -> dict[str, Any]:
         runs = self.per_run[score][np.isfinite(self.per_run[score])]
-        low, high = score_interval(score, self.pooled[score], self.drawn[score], self.sizes.get(score, ()))
+        sizes = self.sizes.get(score, [])
+        low, high = score_interval(score, self.pooled[score], self.drawn[score], sizes, len(set(self.patients)))
         return {
             "variant": self.name,
             "score": score,
@@ -53,6 +54,8 @@ class VariantResult:
             "ci_low": low,
             "ci_high": high,
             "constant": self.pooled.get(f"constant_{score}", np.nan),
+            "cases": sum(cases for _, cases in sizes) if sizes else len(self.rows),
+            "events": sizes[0][1] if len(sizes) == 2 and score.endswith("auc") else None,
         }
 
 
@@ -62,28 +65,14 @@ def _stack(tables: list[Any]) -> dict[str, np.ndarray]:
 
 
 def paired_tests(results: list[VariantResult]) -> list[dict[str, Any]]:
-    """For each pair and shared score: the difference, its interval, and a two-sided bootstrap p.
-
-    An AUC below chance counts as chance, so that nothing wins by that. Too few patients in a class give no test.
-    """
+    """For each pair and shared score: the difference, its interval, and a two-sided bootstrap p."""
     tests = []
     for reference, other in combinations(results, 2):
         # Variants that were split differently have no pairs.
         for score in other.scores if other.patients == reference.patients else ():
             if score in reference.scores and has_interval(score):
                 names = {"variant": other.name, "reference": reference.name, "score": score}
-                tests.append(names | _paired_test(reference, other, score))
+                sizes = [*reference.sizes.get(score, ()), *other.sizes.get(score, ()), (len(set(other.patients)), 0)]
+                own, theirs = ((each.pooled[score], each.drawn[score]) for each in (other, reference))
+                tests.append(names | paired_test(score, own, theirs, min(sizes)[0]))
     return tests
-
-
-def _paired_test(reference: VariantResult, other: VariantResult, score: str) -> dict[str, float]:
-    floor = 0.5 if score.endswith("auc") else -np.inf
-    difference = max(other.pooled[score], floor) - max(reference.pooled[score], floor)
-    drawn = other.drawn[score].clip(floor) - reference.drawn[score].clip(floor)
-    drawn = drawn[np.isfinite(drawn)]
-    sizes = reference.sizes.get(score, [(len(set(reference.patients)), 0)])
-    if min(sizes)[0] < LEAST_TO_COMPARE or not len(drawn):
-        return {"difference": difference} | dict.fromkeys(("ci_low", "ci_high", "p"), np.nan)
-    drawn = stretched(drawn, min(sizes)[0])
-    (low, high), tail = interval(drawn), (min((drawn <= 0).sum(), (drawn >= 0).sum()) + 1) / (len(drawn) + 1)
-    return {"difference": difference, "ci_low": low, "ci_high": high, "p": min(1.0, 2 * tail)}

@@ -10,9 +10,10 @@ from ..contracts import HasCompared
 from ..engine import Recipe
 from ..engine.model import rounded
 from ..io import write_table
-from ..reporting import Panel, write_page
-from ..reporting.evidence import BLUE, GREY, new_figure
+from ..reporting import Panel, Validation, save_figures, write_page
+from ..reporting.labels import label_of
 from ..reporting.pages import drawing
+from ..reporting.score_tables import forest_plot, p_value, with_span
 from .comparison import VariantResult, paired_tests
 
 METHOD = (
@@ -24,9 +25,17 @@ METHOD = (
 
 
 def write_study(
-    folder: Path, recipe: Recipe, results: list[VariantResult], facts: dict[str, str], notes: Sequence[str]
+    folder: Path,
+    recipe: Recipe,
+    results: list[VariantResult],
+    first: Validation,
+    facts: dict[str, str],
+    notes: Sequence[str],
 ) -> tuple[str, list[dict[str, Any]]]:
-    """Write results.csv, comparisons.csv and report.html. Gives the main table as text, and the results' rows."""
+    """Write the tables, the figures and report.html. ``first`` is the first variant in full.
+
+    Gives the main table as text, and the results' rows.
+    """
     summaries = [result.summary(score) for result in results for score in result.scores]
     tests = paired_tests(results)
     write_table(folder / "results.csv", saved := [rounded(row) | {"cohort": facts["Cohort"]} for row in summaries])
@@ -36,8 +45,13 @@ def write_study(
     shown = [score for score in (*recipe.scores.headline, *compared) if score in found]
     with drawing():
         panels = [_panel([row for row in summaries if row["score"] == score], tests) for score in shown]
+        panels.append(Panel(f"The variant {first.name} in full", "Its folds are pooled, with the first seed."))
+        panels += first.panels(recipe.meta, drawn=True)
+    write_table(folder / "predictions.csv", first.results.rows)
+    first.write(folder, recipe.meta)
     facts = facts | {"Method": METHOD}
     write_page(folder / "report.html", f"{recipe.meta['name']}: study", recipe.meta, facts, notes, panels)
+    save_figures(folder / "figures", panels)
     return "\n".join([*shown[:1], *(as_text(panel.table or []) for panel in panels[:1])]), saved
 
 
@@ -46,29 +60,25 @@ def as_text(table: list[list[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
 
 
-def _with_interval(row: dict[str, Any], name: str, form: str) -> str:
-    span = "" if np.isnan(row["ci_low"]) else f" ({row['ci_low']:{form}} to {row['ci_high']:{form}})"
-    return f"{row[name]:{form}}{span}"
-
-
 def _panel(rows: list[dict[str, Any]], tests: list[dict[str, Any]]) -> Panel:
     score, reference, constant = rows[0]["score"], rows[0]["variant"], rows[0]["constant"]
     against = {test["variant"]: test for test in tests if (test["score"], test["reference"]) == (score, reference)}
-    table = [["Variant", "Mean", "SD", "Pooled (95% interval)", f"Against {reference}", "p"]]
+    table = [["Variant", "Mean", "SD", "Pooled (95% interval)", "Cases", f"Against {reference}", "p"]]
     for row in rows:
         spread = "" if np.isnan(row["sd"]) else f"{row['sd']:.3f}"
-        cells = [row["variant"], f"{row['mean']:.3f}", spread, _with_interval(row, "pooled", ".3f")]
+        cases = f"{row['cases']}" + f" ({row['events']} events)" * (row["events"] is not None)
+        cells = [
+            row["variant"],
+            f"{row['mean']:.3f}",
+            spread,
+            with_span(row["pooled"], row["ci_low"], row["ci_high"]),
+            cases,
+        ]
         if test := against.get(row["variant"]):
-            p = "too few patients" if np.isnan(test["p"]) else f"{test['p']:.3f}"
-            cells += [_with_interval(test, "difference", "+.3f"), p]
-        table.append(cells + [""] * (6 - len(cells)))
-    figure = new_figure(7, 0.6 + 0.22 * len(rows))
-    axes = figure.subplots()
-    names = [row["variant"] for row in rows]
-    axes.hlines(names, [row["ci_low"] for row in rows], [row["ci_high"] for row in rows], color=BLUE)
-    axes.plot([row["pooled"] for row in rows], names, "o", color=BLUE, markersize=4)
-    axes.set(xlabel=score, ylim=(len(rows) - 0.5, -0.5))
+            cells += [with_span(test["difference"], test["ci_low"], test["ci_high"], "+.3f"), p_value(test["p"])]
+        table.append(cells + [""] * (len(table[0]) - len(cells)))
     if np.isfinite(constant):
-        table.append(["constant answer", "", "", f"{constant:.3f}", "", ""])
-    axes.grid(axis="x", color=GREY, alpha=0.2)
-    return Panel(score, "Pooled score and its 95% interval.", figure, table)
+        table.append(["constant answer", "", "", f"{constant:.3f}", "", "", ""])
+    values = [[row[name] for name in ("pooled", "ci_low", "ci_high")] for row in rows]
+    figure = forest_plot([row["variant"] for row in rows], values, label_of(score))
+    return Panel(label_of(score), "Pooled score and its 95% interval.", figure, table)

@@ -12,13 +12,16 @@ from filelock import FileLock
 from ..data import describe
 from ..engine import CheckedCohort, Recipe
 from ..engine.fitting import selection_score
+from ..engine.recipe import REPORT
 from ..errors import InputError
 from ..io import digest, new_folder, write_json, write_table
 from ..metrics import Rows
+from ..metrics.operating_point import given_point
 from .baselines import MissingFacts
 from .comparison import VariantResult
 from .jobs import READ, Job, cohort_of, label, older_run, recipe_in, train_all
 from .page import write_study
+from .pooled import fit_final, pooled_validation
 
 MOST_JOBS = 4
 
@@ -34,18 +37,27 @@ def run_study(
     jobs: int | None = None,
     choose_among: Sequence[str] = (),
     inner_folds: int = 5,
+    final: bool = False,
     **settings: Any,
 ) -> Rows:
     """Gives the rows of results.csv; none while other processes still train some of the runs.
 
     ``choose_among`` adds the row "chosen": in each fold, the variant that inner cross-validation prefers.
+    ``final`` ends with the first variant fitted on all cases.
     """
     if ours := {"fold", "seed"} & set(settings):
         raise InputError(f"a study sets {ours.pop()} itself; use --only_folds 0,1 and --seeds 0,1")
     if inner_folds < 2:
         raise InputError(f"--inner_folds is {inner_folds}; wanted 2 or more")
     settings["manifest"], seeds = manifest, list(dict.fromkeys(seeds))
-    base = recipe_in(folder, bundle, variants[0], **settings)
+    base = recipe_in(folder, bundle, variants[0], **{"seed": seeds[0]} | settings)
+    if final and base.config.get("baseline"):
+        raise InputError(f"--final fits the first variant, and {variants[0]} is a baseline without a network")
+    # These change only the report, so a finished study can be given others. A rule for the cut-off is the runs' own.
+    point = given_point(base.get("threshold"))
+    settings = {
+        name: value for name, value in settings.items() if name not in REPORT or (name == "threshold" and not point)
+    }
     recipes = {name: recipe_in(folder, bundle, name, **settings) for name in [*variants, *choose_among]}
     # The trivial baselines answer the first variant's question, so they take its overlays.
     first = [name for name in variants[0].split("+") if name != "default" and not base.config.get("baseline")]
@@ -94,8 +106,11 @@ def run_study(
         cases = cohort_of(recipe) if recipe.config.get("baseline") else cohort
         try:
             for job in own:
-                runs.setdefault(job.seed, []).append(job.test_rows(cases))
+                given = {"threshold": point.threshold} if point else {}
+                runs.setdefault(job.seed, []).append([{**row, **given} for row in job.test_rows(cases)])
         except MissingFacts as error:
+            if name == variants[0]:
+                raise
             notes.append(f"The baseline {titles[name]} is left out: {error}.")
         else:
             results.append(VariantResult(titles.get(name, name), recipe.scores, runs))
@@ -105,8 +120,12 @@ def run_study(
         "Runs": f"folds {', '.join(map(str, folds))}; seeds {', '.join(map(str, seeds))}",
         "Settings": changed or "each variant's own",
     }
-    table, rows = write_study(folder, base, results, facts, notes)
+    own_runs = [job.run for job in grid[variants[0]][: len(folds)]]
+    pooled = pooled_validation(base, cohort, results, own_runs)
+    table, rows = write_study(folder, base, results, pooled, facts, notes := [*notes, *base.cohort.notes(cohort.cases)])
     print("\n".join([f"Cohort: {facts['Cohort']}", *notes, table, f"Report: {folder / 'report.html'}"]))
+    if final:
+        fit_final(base, cohort, pooled, own_runs, f"folds {', '.join(map(str, folds))}", folder / "final")
     READ.clear()
     return rows
 

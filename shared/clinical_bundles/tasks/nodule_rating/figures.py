@@ -56,7 +56,8 @@ def attention_over_slices(evidence: Evidence) -> Panel:
 
 
 def _spread(evidence: Evidence, count: int) -> list[CaseView]:
-    return evidence.spread(next(evidence.columns[name] for name in RATINGS if name in evidence.columns), count)
+    names = ("malignancy_probability", *RATINGS)
+    return evidence.spread(next(evidence.columns[name] for name in names if name in evidence.columns), count)
 
 
 def _draw_attention(part: FigureBase, view: CaseView, network: Any) -> None:

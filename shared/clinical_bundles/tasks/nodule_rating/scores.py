@@ -3,14 +3,15 @@
 import numpy as np
 
 from ...contracts import HasCompared
-from ...metrics import Columns, HasGroups, Scores, auc, binary_groups, binary_scores
-from ...metrics.binary import mean
+from ...metrics import Classes, Columns, HasClasses, HasGroups, Scores, auc, binary_groups, binary_scores
+from ...metrics.binary import mean, thresholds_in
 from .ratings import NO_CLASS, RATINGS, Rating, outputs_of
 
 
-class RatingScores(Scores, HasCompared, HasGroups):
-    """Malignancy on the nodules rated under 2.75 or over 3.25, and each rating on all that have it.
+class RatingScores(Scores, HasCompared, HasGroups, HasClasses):
+    """The malignancy probability against the ``outcome``, and each rating on all nodules that have it.
 
+    Without outcomes, the probability is scored on the nodules rated under 2.75 or over 3.25.
     A rating has its mean absolute error, the share within one grade, and accuracy and AUC on its two classes.
     ``mean_error`` averages the errors, with the diameter's on a log scale.
 
@@ -18,7 +19,7 @@ class RatingScores(Scores, HasCompared, HasGroups):
         objective: "regression", "two_class" or "three_class".
     """
 
-    headline = ("auc", "accuracy", "malignancy_mae", "diameter_mm_mae")
+    headline = ("auc", "accuracy", "sensitivity", "specificity", "malignancy_mae", "diameter_mm_mae")
     compared = tuple(
         f"{task}_{score}"
         for score in ("mae", "three_class_accuracy")
@@ -30,9 +31,8 @@ class RatingScores(Scores, HasCompared, HasGroups):
         self.three_classes = outputs_of(objective) == 3
 
     def __call__(self, columns: Columns) -> dict[str, float]:
-        scores: dict[str, float] = {}
-        if "malignancy_probability" in columns and "true_malignancy" in columns:
-            scores |= binary_scores(*self.truth_and_probability(columns))
+        _, truth, probability, _ = self.classes(columns)
+        scores = binary_scores(truth, probability, thresholds_in(columns))
         errors = []
         for task, rating in RATINGS.items():
             if task in columns and f"true_{task}" in columns:
@@ -45,30 +45,28 @@ class RatingScores(Scores, HasCompared, HasGroups):
         return scores | {"mean_error": mean(np.array(errors))}
 
     def groups(self, columns: Columns) -> dict[str, list[np.ndarray]]:
-        found: dict[str, list[np.ndarray]] = {}
-        for task in (task for task in RATINGS if f"true_{task}" in columns):
-            truth, given = (
-                columns[f"true_{task}"],
-                columns.get("malignancy_probability" if task == "malignancy" else task),
-            )
-            known = ~np.isnan(truth + (np.nan if given is None else given))
-            two, three = (np.where(known, RATINGS[task].classes(truth, count), NO_CLASS) for count in (2, 3))
-            groups = binary_groups(two)
-            found |= (
-                groups if task == "malignancy" else {f"{task}_{name}": groups[name] for name in ("accuracy", "auc")}
-            )
-            found |= {f"{task}_within_one": [known], f"{task}_three_class_accuracy": [three != NO_CLASS]}
+        _, truth, probability, _ = self.classes(columns)
+        found = binary_groups(truth, probability, thresholds_in(columns))
+        for task in (task for task in RATINGS if task in columns and f"true_{task}" in columns):
+            known = ~np.isnan(columns[f"true_{task}"] + columns[task])
+            two, three = (np.where(known, RATINGS[task].classes(columns[f"true_{task}"], n), NO_CLASS) for n in (2, 3))
+            own = {"mae": [known], "within_one": [known], "accuracy": [two != NO_CLASS], "auc": [two == 1, two == 0]}
+            found |= {f"{task}_{name}": masks for name, masks in own.items()}
+            found[f"{task}_three_class_accuracy"] = [three != NO_CLASS]
         return found
 
-    def truth_and_probability(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
-        if "malignancy_probability" not in columns or "true_malignancy" not in columns:
-            return np.empty(0), np.empty(0)
-        classes, probability = (
-            RATINGS["malignancy"].classes(columns["true_malignancy"], 2),
-            columns["malignancy_probability"],
+    def classes(self, columns: Columns) -> Classes:
+        unknown = np.full(len(next(iter(columns.values()))), np.nan)
+        probability, rating = columns.get("malignancy_probability", unknown), RATINGS["malignancy"]
+        if "true_outcome" in columns:
+            return Classes(("benign", "malignant"), columns["true_outcome"], probability, "the manifest's outcome")
+        classes = rating.classes(columns.get("true_malignancy", unknown), 2)
+        reference = (
+            f"a malignancy rating under {rating.below} or over {rating.above}, which is an opinion and no diagnosis"
         )
-        kept = (classes != NO_CLASS) & ~np.isnan(probability)
-        return classes[kept], probability[kept]
+        return Classes(
+            ("rated benign", "rated malignant"), np.where(classes == NO_CLASS, np.nan, classes), probability, reference
+        )
 
     def _one_rating(
         self, task: str, rating: Rating, given: np.ndarray, truth: np.ndarray, chosen: np.ndarray | None

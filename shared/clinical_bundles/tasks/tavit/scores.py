@@ -3,7 +3,8 @@
 import numpy as np
 
 from ...contracts import HasShortcuts
-from ...metrics import Columns, HasGroups, Scores, auc, binary_groups, binary_scores
+from ...metrics import Classes, Columns, HasClasses, HasGroups, Scores, auc, binary_groups, binary_scores
+from ...metrics.binary import thresholds_in
 
 
 class ScheduleScores(Scores, HasShortcuts, HasGroups):
@@ -25,17 +26,21 @@ class ScheduleScores(Scores, HasShortcuts, HasGroups):
         }
 
     def groups(self, columns: Columns) -> dict[str, list[np.ndarray]]:
-        groups = binary_groups(columns["true_label"])
-        return groups | dict.fromkeys(self.shortcuts, groups["auc"])
+        guessed = {name: columns.get(name.replace("auc", "risk")) for name in self.shortcuts}
+        truth = columns["true_label"]
+        return {name: binary_groups(truth, risk)["auc"] for name, risk in guessed.items() if risk is not None}
 
 
-class RiskScores(ScheduleScores):
+class RiskScores(ScheduleScores, HasClasses):
     """How well ``risk`` tells ``true_label``, beside the guesses from the schedule."""
 
-    headline = ("auc", "accuracy", "brier")
+    headline = ("auc", "accuracy", "sensitivity", "specificity", "brier")
 
     def __call__(self, columns: Columns) -> dict[str, float]:
-        return binary_scores(*self.truth_and_probability(columns)) | super().__call__(columns)
+        return binary_scores(columns["true_label"], columns["risk"], thresholds_in(columns)) | super().__call__(columns)
 
-    def truth_and_probability(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
-        return columns["true_label"], columns["risk"]
+    def groups(self, columns: Columns) -> dict[str, list[np.ndarray]]:
+        return binary_groups(columns["true_label"], columns["risk"], thresholds_in(columns)) | super().groups(columns)
+
+    def classes(self, columns: Columns) -> Classes:
+        return Classes(("no cancer", "cancer"), columns["true_label"], columns["risk"], "the manifest's label")
