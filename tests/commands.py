@@ -29,9 +29,9 @@ def _offline(bundle):
 
 
 SMALL = {
-    "tavit": {"epochs": 2, "depth": 2, "least_steps": 1},
-    "nodule_rating": {"epochs": 2, "pretrained": "null", "members": 2},
-    "hcc_grading": {"epochs": 2, "register": False},
+    "tavit": {"epochs": 2, "depth": 2, "least_steps": 1, "trivial_baselines": ["schedule"]},
+    "nodule_rating": {"epochs": 2, "pretrained": "null", "members": 2, "least_steps": 1},
+    "hcc_grading": {"epochs": 2, "register": False, "least_steps": 1},
     "cxr_report": {name: "null" if value is None else value for name, value in _offline("cxr_report").items()}
     | {"epochs": 4, "min_tag_cases": 2, "drafts": 3},
 }

@@ -35,6 +35,9 @@ def test_a_run_gives_its_own_predictions_knows_its_patients_and_can_be_fine_tune
     if name == "nodule_rating":  # Its simulated scans had three slices then.
         cli("prepare", "simulated-nodules", tmp_path / "cohort", "--patients", 50, "--slices", 3)
         manifest = tmp_path / "cohort" / "manifest.csv"
+    if name == "hcc_grading":  # Its simulated lesions had no mosaic then.
+        cli("prepare", "simulated-liver", tmp_path / "cohort", "--patients", 18, "--signs", "means")
+        manifest = tmp_path / "cohort" / "manifest.csv"
     found = {row["patient_id"]: row for row in infer(run, manifest, tmp_path / "out", "evaluation")}
     tested = read(run / "eval" / "predictions.csv")
     # The steered search has become a plain beam search. Shuffled images depend on which cases are evaluated together.

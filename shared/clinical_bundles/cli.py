@@ -9,7 +9,7 @@ from fire.decorators import SetParseFn
 
 from .errors import InputError, short_errors, suggestion
 from .locations import bundle_folder
-from .user_text import AS_TYPED
+from .user_text import AS_TYPED, column_list
 
 
 @SetParseFn(str)
@@ -42,7 +42,44 @@ def prepare(dataset: str, source: str, destination: str | None = None, **options
     sources = [Path(source)] if dataset in IMPORTERS else []
     with filling(Path(destination or source), [dataset, [path.resolve() for path in sources], options]) as folder:
         known[dataset](*sources, folder, **options)
-    print(f"Wrote {folder / 'manifest.csv'}")
+    print(f"Wrote {next(folder.glob('manifest.csv'), folder)}")
+
+
+@SetParseFn(str)
+def index(
+    bundle: str,
+    source: str,
+    destination: str,
+    *,
+    sheet: str = "",
+    id_column: str = "",
+    outlines: str = "",
+    segment: str = "",
+    take: str = "",
+    variant: str = "default",
+    phases: str = "",
+    modality: str = "",
+) -> None:
+    """Draft DESTINATION/manifest.csv from whole studies, with left_out.csv and review.html. The same command resumes.
+
+    Args:
+        bundle: a bundle's name, or a run.
+        source: a folder of DICOM files, or a DICOMweb address.
+        sheet: your table of labels, with patient ids or accession numbers. Without it every study is taken.
+        id_column: the sheet's column of patient ids, if it has no usual name.
+        outlines: a further folder of outlines and markups.
+        segment: the name or number of the lesion's segment in all outlines.
+        take: earliest or latest, where nothing else tells which of a patient's studies a row means.
+        variant: as in training, such as three_phase_ct. So are --phases and --modality.
+    """
+    from .indexing import command
+
+    paths: dict[str, Any] = {name: Path(text) for name, text in (("sheet", sheet), ("outlines", outlines)) if text}
+    settings: dict[str, Any] = {
+        name: value for name, value in (("phases", column_list(phases)), ("modality", modality)) if value
+    }
+    options: dict[str, Any] = {"id_column": id_column, "segment": segment, "take": take, "variant": variant}
+    command.index(bundle, source, Path(destination), **paths, **options, **settings)
 
 
 @SetParseFn(str, "bundle", "variant", *AS_TYPED)
@@ -245,6 +282,7 @@ def main() -> None:
                 for command in (
                     init,
                     prepare,
+                    index,
                     detect,
                     follow,
                     growth,

@@ -104,6 +104,12 @@ class Rescales(Protocol):
 
 
 @runtime_checkable
+class Screens(Protocol):
+    def refusal(self, case: Case, arrays: Mapping[str, np.ndarray]) -> str | None:
+        """Why a case's preprocessed arrays are of another kind than those that the network learned from, if so."""
+
+
+@runtime_checkable
 class HasFrozenParts(Protocol):
     def frozen_parts(self) -> dict[str, tuple[nn.Module, str]]:
         """The inputs that can be computed once and cached, each with its encoder and that encoder's input."""

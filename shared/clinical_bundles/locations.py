@@ -30,6 +30,16 @@ def bundle_folder(bundle: str | Path) -> Path:
     return shipped[str(bundle)]
 
 
+def overlay_files(root: Path, variant: str) -> list[Path]:
+    """``variant`` is overlays joined by "+", each a JSON file or the name of one of the bundle's variants."""
+    known, overlays = {path.stem: path for path in (root / "configs" / "variants").glob("*.json")}, []
+    for name in (name for name in variant.split("+") if name != "default"):
+        if name not in known and not (name.endswith(".json") and Path(name).is_file()):
+            raise InputError(f"there is no variant {name}. {suggestion(name, [*known, 'default'])}")
+        overlays.append(known.get(name) or Path(name))
+    return overlays
+
+
 def _unpacked(path: Path) -> Path:
     """A temporary copy that lasts as long as the process."""
     folder = Path(tempfile.mkdtemp(prefix="clinical-bundles-"))

@@ -17,7 +17,17 @@ from .sources import Source, volume_of
 DESCRIPTION = "cohort_description"
 SOURCE_PATIENT = "source_patient_id"
 POINT = (("x", "y", "z"), ("markups",))
-SHARED_COLUMNS = ("patient_id", "split", "fold", "series_uid", "sex", SKIP_COLUMN, SOURCE_PATIENT, DESCRIPTION)
+SHARED_COLUMNS = (
+    "patient_id",
+    "split",
+    "fold",
+    "series_uid",
+    "segment",
+    "sex",
+    SKIP_COLUMN,
+    SOURCE_PATIENT,
+    DESCRIPTION,
+)
 
 
 @dataclass

@@ -44,7 +44,11 @@ def export_zip(run: Path, path: Path) -> None:
     }
     files |= {f"models/{file.name}": file.read_bytes() for file in predictor.recipe.preprocessing_weights()}
     source = Path(__file__).parents[1]
-    parts = (file for pattern in ("**/*.py", "reporting/templates/*") for file in sorted(source.glob(pattern)))
+    parts = (
+        file
+        for pattern in ("**/*.py", "reporting/templates/*", "metrics/languages/*")
+        for file in sorted(source.glob(pattern))
+    )
     code = {file.relative_to(source).as_posix(): file.read_bytes() for file in parts}
     # Python keeps one module of a name, so a second zip with the same name would run the first one's code.
     package = f"{PACKAGE}_{hashlib.sha256(b''.join([*code.values(), *files.values()])).hexdigest()[:12]}"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .. import ranks
-from ..contracts import Control, Prediction
+from ..contracts import Control, Prediction, Screens
 from ..data import Case, CaseStore, describe
 from ..errors import InputError
 from ..io import filling, write_table
@@ -79,7 +79,7 @@ class Evaluation:
             )
         self.results = Results.of(self.recipe.scores, kept, "seen_" * self.all_seen)
         self.results.metrics["cases_seen_in_training"] = self.met if self.seen else None
-        self.notes = self._notes()
+        self.notes = self._notes(store)
 
     def _predicted(self, cases: list[Case], store: CaseStore) -> list[Prediction]:
         rows = with_truth(self.recipe, cases, self.model.predict(cases, store))
@@ -94,7 +94,7 @@ class Evaluation:
             row |= {"seen_in_training": int(met) if self.seen else None} | shared
         return rows
 
-    def _notes(self) -> list[str]:
+    def _notes(self, store: CaseStore) -> list[str]:
         notes = [*(self.recipe.assets.notes() if self.recipe.assets else []), *self.recipe.cohort.notes(self.scored)]
         if self.met:
             notes.append(
@@ -105,6 +105,13 @@ class Evaluation:
                     if self.all_seen
                     else "They are left out of the scores."
                 )
+            )
+        if isinstance(network := self.model.network, Screens) and (
+            odd := [str(case.rows[0].number) for case in self.scored if network.refusal(case, store[case])]
+        ):
+            notes.append(
+                f"{len(odd)} of {len(self.scored)} cases are scored here, but inference would refuse their images and "
+                f"say why. The first are in the rows {', '.join(odd[:10])}."
             )
         if not self.seen:
             notes.append(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import ranks
-from ..contracts import Prediction
+from ..contracts import Prediction, Screens
 from ..data import Case, CaseStore, FileCheck, each_read
 from ..errors import InputError
 from ..io import Journal, signature
@@ -94,7 +94,11 @@ class Predictor:
     def _rows(self, cases: Sequence[Case], store: CaseStore, check: FileCheck) -> list[Prediction]:
         def is_sound(case: Case) -> bool:
             check(case)
-            return not case.faults and bool(store.check(case))
+            if case.faults or not store.check(case):
+                return False
+            if isinstance(network := self.model.network, Screens) and (refusal := network.refusal(case, store[case])):
+                case.rows[0].fault(refusal)
+            return not case.faults
 
         good = [at for at, sound in enumerate(each_read(is_sound, cases)) if sound]
         with self._lock:

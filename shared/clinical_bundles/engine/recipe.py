@@ -11,8 +11,8 @@ from monai.bundle import ConfigParser
 from ..contracts import Assets, HasWeights, Postprocessing
 from ..data import Cohort
 from ..data.cache import Arrays
-from ..errors import InputError, suggestion
-from ..locations import bundle_folder
+from ..errors import InputError
+from ..locations import bundle_folder, overlay_files
 from ..metrics import Scores
 from ..migrations import migrated
 from ..transforms import preprocessed, steps_of
@@ -71,14 +71,8 @@ class Recipe:
     def of_variant(cls, bundle: str | Path, variant: str = "default", **settings: Any) -> "Recipe":
         """A bundle's training recipe. ``variant`` is overlays joined by "+", each a name or a JSON file."""
         root = bundle_folder(bundle)
-        known = {path.stem: path for path in (root / "configs" / "variants").glob("*.json")}
-        overlays = []
-        for name in (name for name in variant.split("+") if name != "default"):
-            if name not in known and not (name.endswith(".json") and Path(name).is_file()):
-                raise InputError(f"there is no variant {name}. {suggestion(name, [*known, 'default'])}")
-            overlays.append(known.get(name) or Path(name))
         base = ConfigParser.load_config_file(root / "configs" / "train.json")
-        return cls.checked(_merged(root, "train.json", overlays) | settings, base, root)
+        return cls.checked(_merged(root, "train.json", overlay_files(root, variant)) | settings, base, root)
 
     @classmethod
     def checked(

@@ -48,8 +48,9 @@ class GradeScores(Scores, PerCase, HasGroups, HasClasses):
     def groups(self, columns: Columns) -> dict[str, list[np.ndarray]]:
         truth, everyone = columns["truth"], np.ones(len(columns["truth"]), bool)
         by_grade = [truth == grade for grade in np.unique(truth)[::-1]]
-        found = dict.fromkeys(("recall", "precision", "f1", "kappa", "weighted_kappa", "auc", "log_loss"), by_grade)
+        found = dict.fromkeys(("recall", "f1", "kappa", "weighted_kappa", "auc", "log_loss"), by_grade)
         found |= {"accuracy": [everyone], "one_vs_rest_accuracy": [everyone]}
+        found["precision"] = [columns["chosen"] == grade for grade in np.unique(truth)]
         if self.binary:
             return found | binary_groups(truth, columns["chances"][:, 1], columns["threshold"])
         for at, grade in enumerate(self.grades):

@@ -52,7 +52,7 @@ class Nodules(Cohort):
                 labels[task] = math.nan if value is None else value
         if labelled and not brock.missing_columns(row.cells):
             brock.brock_risk(row, 10.0)  # For its faults.
-        mask = row.path("mask", optional=True) if self.masks else None
+        mask = Source.mask_of(row, optional=True) if self.masks else None
         if mask and not any(map(row.text, ("x", "y", "z", "markups"))):
             image = row.path("image")
             nodule = Source(image, None, row.text("series_uid") or None, row.number) if image else None
@@ -61,7 +61,7 @@ class Nodules(Cohort):
         inputs: dict[str, Any] = {"nodule": nodule}
         if self.masks:
             # A reader who rated a place has said that it is a nodule.
-            inputs |= {"mask": Source(mask, row=row.number) if mask else None, "may_refuse": not labelled}
+            inputs |= {"mask": mask, "may_refuse": not labelled}
         return Case(name, rows, inputs, labels)
 
     def stratum(self, case: Case) -> str:
