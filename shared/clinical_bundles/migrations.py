@@ -13,7 +13,7 @@ MOVED = {
     "tasks.nodule_rating": """ConvolutionalEncoder CropNodule MosaicViT MultiTaskNetwork Nodules RatingLosses
         RatingScores Ratings attention_over_slices attribute_associations nodule_picture simulate_nodules""",
     "tasks.hcc_grading": """CropPhases GradeLoss GradeScores Grader Grades LiverLesions MCF3DCNN ResNet3D SEDenseNet3D
-        SEResNet3D Symmetries confusion_matrix embeddings lesion_cases lesion_picture phase_weights simulate_liver""",
+        SEResNet3D Symmetries embeddings lesion_cases lesion_picture phase_weights simulate_liver""",
     "tasks.cxr_report": """DenseNetEncoder EncodeTexts HistoryEncoder ImageEncoder LoadViews PooledTagHead
         RadiographStudies RandomPicture ReportAssets ReportGenerator ReportLoss ReportScores Reports ViewTagHead
         report_cases report_picture simulate_radiographs""",
