@@ -28,6 +28,10 @@ class Study(NamedTuple):
         uid, patient, accession, day, description = (tags.get(name, "") for name in KEYWORDS)
         return cls(uid, patient, accession, date_of(day), description, **known)
 
+    def title(self) -> str:
+        """With its ids, for the files that `index` writes. A message should not hold those."""
+        return f"patient {self.patient_id}, study {self.accession or self.uid} {self}"
+
     def __str__(self) -> str:
         return f'"{self.description[:64]}" of {self.date or "no date"}'
 

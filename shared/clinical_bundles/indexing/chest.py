@@ -30,6 +30,7 @@ class ChestSeries(Chooser):
 
     def __init__(self, *, history: bool = False) -> None:
         self.history, self.outlined = history, not history
+        self.columns = (*["date"] * history, "image", "series_number")
 
     def __call__(self, study: Sequence[Series], outlined: Sequence[Series] = ()) -> Choice:
         axial = [each for each in study if each.modality == "CT" and each.plane == "axial" and _is_scan(each)]

@@ -32,11 +32,13 @@ class Chooser(Protocol):
     """The id ``chooser`` of a recipe.
 
     Attributes:
+        columns: those that ``cells`` fills.
         marked: a case needs a point or an outline.
         outlined: the manifest has a column ``mask``.
         history: a case is a patient with all their studies, and not one study.
     """
 
+    columns: Sequence[str]
     marked: bool = True
     outlined: bool = True
     history: bool = False

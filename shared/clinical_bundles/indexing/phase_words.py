@@ -1,9 +1,11 @@
 """What the description of a liver series says: whether it may be a dynamic phase, and which."""
 
 import re
+from functools import lru_cache
 
 from ..io import Series
 from ..io.kinds import IN_CT_TOO, LONGEST_T1_ECHO_MS, kind_in, words_of
+from ..io.series import MIXED
 
 PRE, EARLY, LATE, ARTERIAL = "pre-contrast", "early arterial", "late arterial", "arterial"
 PORTAL, DELAYED, HEPATOBILIARY = "portal", "delayed", "hepatobiliary"
@@ -23,7 +25,7 @@ REPEATED = re.compile(r"\b(repeat\w*|rpt|redo|again|wdh|motion|bad)\b")
 NO_PHASE = re.compile(
     r"\b(loc|locali[sz]er|scouts?|scou|survey|surview|topogram|cal|calibration|summary|dose|mpr|reformat\w*|mre"
     r"|elasto\w*|maps?|r2|iron|pdff|ff|fat ?frac\w*|ideal iq|tof|mra|angio|flair|tirm|f?r?fse|tse|blade|propeller"
-    r"|vnc|iodine|pelvis|brain|head|neck|spine|lung)\b"
+    r"|vnc|iodine|pelvis|brain|head|neck|spine|lung|chest|thorax)\b"
 )
 OTHER_PLANE = re.compile(r"\b(cor|coronals?|sag|sagittal)\b")
 COMPONENT_WORDS = {
@@ -34,6 +36,7 @@ COMPONENT_WORDS = {
 FEWEST_SLICES = 3
 
 
+@lru_cache(maxsize=1024)
 def spoken(text: str) -> str:
     """The words of a description, with "C+" and "C-" spelled out and digits apart from letters."""
     text = re.sub(r"(?<![a-z])c ?\+|\+ ?c(?![a-z])", " cplus ", text.lower())
@@ -56,6 +59,12 @@ def stages_in(text: str) -> list[str]:
     return named
 
 
+def stage_of(series: Series) -> str:
+    """The one stage that its description names, or "". Several passes are named after the first at best."""
+    stages = stages_in(series.description)
+    return stages[0] if len(stages) == 1 and (series.parts == 1 or stages[0] in (ARTERIAL, HEPATOBILIARY)) else ""
+
+
 def stated_seconds(text: str) -> float | None:
     """After the injection, if the description gives one such time."""
     times = re.findall(r"(?<![a-z\d.,])(\d+(?:[.,]\d+)?)[ _-]?(s|secs?|seconds?|mins?|minutes?)(?![a-z])", text.lower())
@@ -68,7 +77,7 @@ def after_contrast(series: Series) -> bool | None:
     """By its description; None if that does not say."""
     stages = stages_in(series.description)
     if PRE in stages:
-        return False if stages == [PRE] else None
+        return False if stages == [PRE] and (series.parts < 3 or series.part == 1) else None
     return True if stages or AFTER_CONTRAST.search(spoken(series.description)) else None
 
 
@@ -82,12 +91,15 @@ def may_be_phase(series: Series) -> bool:
     """Whether it is an axial, T1-weighted or CT volume as acquired."""
     words = spoken(series.description)
     kinds = {kind_in(series.description), kind_in(series.image_type)} - {"", "hepatobiliary"}
-    other = NO_PHASE.search(words) and not re.search(r"\b(liver|abd\w*)\b.*\bpelvis\b", words)
+    elsewhere = (other := NO_PHASE.search(words)) and not (
+        other[0] in ("pelvis", "chest", "thorax") and re.search(r"\b(liver|abd)", words)
+    )
     return (
         series.plane == "axial"
         and series.size[2] >= FEWEST_SLICES
         and not (kinds & set(IN_CT_TOO) if series.modality == "CT" else kinds)
-        and not (other or OTHER_PLANE.search(words) or BOLUS.search(words))
+        and not (elsewhere or OTHER_PLANE.search(words) or BOLUS.search(words))
+        and series.fault != MIXED
         and series.component not in ("fat", "phase map")
         and series.echo_ms <= LONGEST_T1_ECHO_MS
         and not re.search(r"\b(SE|EP)\b", series.tags.get("ScanningSequence", ""))

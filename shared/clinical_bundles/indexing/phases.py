@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from ..errors import InputError
 from ..io import Series
 from .archive import Archive
 from .choice import Choice, Chooser
-from .phase_order import Unsettled, staged
+from .injection import Unsettled, names_of
+from .phase_order import staged
 from .phase_words import (
     ARTERIAL,
     EARLY,
@@ -16,6 +18,7 @@ from .phase_words import (
     component_in,
     is_dynamic_sequence,
     may_be_phase,
+    stage_of,
     stages_in,
 )
 
@@ -34,15 +37,16 @@ class DynamicPhases(Chooser):
     """
 
     def __init__(self, *, phases: Sequence[str], modality: str = "MR") -> None:
-        self.phases, self.modality = list(phases), modality
+        if modality not in ("MR", "CT"):
+            raise InputError(f"modality is {modality}; wanted MR or CT")
+        self.phases, self.modality, self.columns = list(phases), modality, ("image", *phases)
 
     def __call__(self, study: Sequence[Series], outlined: Sequence[Series] = ()) -> Choice:
         volumes = [each for each in study if each.modality == self.modality and may_be_phase(each)]
         sequences = _sequences(volumes) if self.modality == "MR" else [volumes]
         candidates = [each for each in volumes if any(each in own for own in sequences)]
-        if all(after_contrast(each) is False for each in candidates) or (
-            len(candidates) < 2 and not candidates[0].fault
-        ):
+        before = all(after_contrast(each) is False for each in candidates)
+        if len(candidates) < 2 + before and not any(each.fault for each in candidates):
             return Choice(f"it has no axial dynamic {self.modality} series")
         try:
             if len(sequences) > 1:
@@ -51,8 +55,9 @@ class DynamicPhases(Chooser):
                 raise Unsettled(f"series {broken.name()} cannot be read: {broken.fault}")
             stages, evidence = staged(candidates, study)
             chosen = self._by_name(stages)
+            self._require_absent(chosen, [each for each in volumes if each not in candidates])
         except Unsettled as error:
-            return Choice(str(error), candidates)
+            return Choice(str(error), [each for each in volumes if each in candidates or _may_stand_in(each)])
         absent = [phase for phase in self.phases if phase not in chosen]
         return Choice(f"by {evidence}" + f"; it has no {' or '.join(absent)}" * bool(absent), candidates, chosen)
 
@@ -70,11 +75,28 @@ class DynamicPhases(Chooser):
         chosen: dict[str, Series] = {}
         for phase, (stage,) in wanted.items():
             if len(volumes := stages.get(stage, [])) > 1:
-                raise Unsettled(f"series {' and '.join(each.name() for each in volumes)} may each be {phase}")
+                raise Unsettled(f"series {names_of(volumes)} may each be {phase}")
             chosen |= {phase: volumes[0]} if volumes else {}
         if sum(wanted[phase] != [PRE] for phase in chosen) < min(2, sum(own != [PRE] for own in wanted.values())):
             raise Unsettled("fewer than two of its series are phases after the injection")
         return chosen
+
+    def _require_absent(self, chosen: Mapping[str, Series], others: Sequence[Series]) -> None:
+        """A phase is absent only if no volume with other settings may be it."""
+        for phase in (phase for phase in self.phases if phase not in chosen and stages_in(phase) != [EARLY]):
+            (stage,) = stages_in(phase)
+            for other in filter(_may_stand_in, others):
+                named = stage_of(other)
+                if named.split()[-1:] == stage.split()[-1:] or (
+                    not named and after_contrast(other) in (None, stage != PRE)
+                ):
+                    raise Unsettled(
+                        f"series {other.name()} may be {phase}, but has other settings than the other phases"
+                    )
+
+
+def _may_stand_in(volume: Series) -> bool:
+    return is_dynamic_sequence(volume) and (component_in(volume) in ("", "water") or not volume.image_type)
 
 
 def _arterial(stages: Mapping[str, list[Series]], wanted: Sequence[str]) -> dict[str, list[Series]]:
@@ -100,11 +122,11 @@ def _sequences(volumes: Sequence[Series]) -> list[list[Series]]:
             groups.append([volume])
     # A single volume, or one pair of echoes, is no dynamic series.
     groups = [group for group in groups if len(group) > 1 or (group[0].fault and is_dynamic_sequence(group[0]))]
-    groups = [group for group in groups if any(after_contrast(each) is not False for each in group)]
+    groups = [group for group in groups if len(group) > 2 or any(after_contrast(each) is not False for each in group)]
     for prefers in (
         lambda group: is_dynamic_sequence(group[0]) or _named_phases(group) > 1,
-        lambda group: len(group) > 2,
         lambda group: component_in(group[0]) in ("", "water"),
+        lambda group: len(group) > 2,
         lambda group: any(after_contrast(each) or each.contrast for each in group),
     ):
         groups = list(filter(prefers, groups)) or groups
@@ -123,13 +145,9 @@ def _alike(one: Series, other: Series) -> bool:
     return (
         near(one.echo_ms, other.echo_ms, ECHO_RATIO)
         and near(one.thickness_mm, other.thickness_mm, THICKNESS_RATIO)
-        and (len(components) == 1 or (components == {"", "water"} and _stem(one) == _stem(other)))
+        and (len(components) == 1 or (components == {"", "water"} and not (one.component or other.component)))
         and (is_dynamic_sequence(one) == is_dynamic_sequence(other) or _only_a_phase(one) or _only_a_phase(other))
     )
-
-
-def _stem(series: Series) -> str:
-    return series.description[:6].lower()
 
 
 def _only_a_phase(series: Series) -> bool:

@@ -18,6 +18,7 @@ PROCESSED = re.compile(r"\b(bones?|soft ?tissue|subtr\w*|suppress\w*|clear ?read
 class RadiographViews(Chooser):
     """The one frontal view and the one lateral view, if there is any, as the headers name them."""
 
+    columns = ROLES
     marked = outlined = False
 
     def __call__(self, study: Sequence[Series], outlined: Sequence[Series] = ()) -> Choice:

@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from .dicom_frames import Frame, decode, read_frames, read_header
 from .dicom_stacks import GAP_RATIO, Stack, depths_mm, is_volume, main_stacks, moment, passes_of, stacks_of
-from .series import listed, series_number, volumes_of
+from .series import MIXED, listed, series_number, volumes_of
 from .volume import Volume
 
 
@@ -74,9 +74,7 @@ def named_stack(stacks: list[Stack], name: str) -> Stack:
     if len({stack[0].series_uid for stack in own}) > 1:
         raise InputError(f"several series have the number {name}; give the UID of one: {_listed(own)}")
     if len(main_stacks(own)) > 1:
-        raise InputError(
-            f"one series holds slices of several orientations, sizes, echoes or image types: {_listed(stacks)}"
-        )
+        raise InputError(f"{MIXED}: {_listed(own)}")
     return main_stacks(own)[0]
 
 

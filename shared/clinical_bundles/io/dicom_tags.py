@@ -25,7 +25,7 @@ WANTED = (
     *KEYWORDS,
     *("SpecificCharacterSet", "SOPInstanceUID", "SeriesNumber", "AccessionNumber", "StudyDescription"),
     *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PatientOrientation", "PresentationIntentType"),
-    *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"),
+    *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "FrameOfReferenceUID"),
     *("AcquisitionDate", "AcquisitionTime", "AcquisitionDateTime", "AcquisitionNumber"),
     *("TemporalPositionIdentifier", "TriggerTime", "EchoTime"),
     *("ContrastBolusAgent", "MRAcquisitionType", "ConvolutionKernel"),

@@ -17,6 +17,7 @@ from .headers import date_of
 RADIOGRAPHS = ("CR", "DX", "DR", "XR", "RG")
 OUTLINES = ("SEG", "RTSTRUCT")
 MOST_LISTED = 40
+MIXED = "one series holds slices of several orientations, sizes, echoes or image types"
 TEXTS = {
     "uid": "SeriesInstanceUID",
     "description": "SeriesDescription",
@@ -94,11 +95,13 @@ class Series:
         return f"{self.uid if shared else self.number}{f'#{self.part}' * (self.parts > 1)}"
 
 
-def listed(series: Sequence[Series]) -> str:
+def listed(series: Sequence[Series], among: Sequence[Series] = ()) -> str:
     """For a message. A UID is given only where the number would not do."""
     ordered = sorted(series, key=lambda each: (each.study_uid, each.number or 0, each.part))
     texts = [
-        f"{each}{f' ({name})' * (name != each.name())}" for each in ordered[:MOST_LISTED] if (name := each.name(series))
+        f"{each}{f' ({name})' * (name != each.name())}"
+        for each in ordered[:MOST_LISTED]
+        if (name := each.name(among or series))
     ]
     return "; ".join(texts) + f"; and {len(series) - MOST_LISTED} more" * (len(series) > MOST_LISTED)
 
@@ -139,7 +142,7 @@ def volumes_of(stacks: Sequence[Stack]) -> list[Series]:
     found = []
     for own in map(main_stacks, by_uid.values()):
         files, passes = list(dict.fromkeys(frame.file for stack in own for frame in stack)), [max(own, key=len)]
-        fault = "it holds slices of several orientations, sizes, echoes or image types" * (len(own) > 1)
+        fault = MIXED * (len(own) > 1)
         try:
             passes = passes if fault else passes_of(own[0], _only)
         except InputError as error:

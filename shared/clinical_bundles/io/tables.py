@@ -176,7 +176,7 @@ def _text(value: Any) -> str:
     return value.isoformat() if isinstance(value, date) else str(value).strip()
 
 
-def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]], *, columns: Sequence[str] = ()) -> None:
     """Write a CSV in which text that looks like a formula stays text, behind an apostrophe."""
 
     def cell(value: Any) -> Any:
@@ -185,7 +185,9 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         return None if isinstance(value, float) and math.isnan(value) else value
 
     buffer = io.StringIO()
-    writer = csv.DictWriter(buffer, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n")
+    writer = csv.DictWriter(
+        buffer, list(dict.fromkeys([*columns, *(name for row in rows for name in row)])), lineterminator="\n"
+    )
     writer.writeheader()
     writer.writerows({name: cell(value) for name, value in row.items()} for row in rows)
     write_text(path, buffer.getvalue())

@@ -1,4 +1,4 @@
-"""Importers of public data sets, and simulators. Each writes manifest.csv into a folder, last of all."""
+"""Importers of public data sets, and simulators. Each but simulated-export writes manifest.csv, last of all."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,7 @@ from .cxr_report import simulate_radiographs
 from .cxr_report.importers import iu_xray, mimic_cxr
 from .hcc_grading import simulate_liver
 from .hcc_grading.importers import hcc_tace_seg, lld_mmri
+from .hcc_grading.simulated_export import simulate_export
 from .nodule_rating import simulate_nodules
 from .nodule_rating.importers import lidc, luna16
 from .tavit import simulate_growth
@@ -28,6 +29,7 @@ IMPORTERS: dict[str, Callable[..., None]] = {
     "tumor-cifar": tumor_cifar,
 }
 SIMULATORS: dict[str, Callable[..., None]] = {
+    "simulated-export": simulate_export,
     "simulated-growth": simulate_growth,
     "simulated-liver": simulate_liver,
     "simulated-nodules": simulate_nodules,
