@@ -1,16 +1,25 @@
 """Importers, on small folders in each collection's layout."""
 
+import json
+import re
+from contextlib import nullcontext
+
 import nibabel
 import numpy as np
+import pydicom
 import pytest
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
+from clinical_bundles import InputError
 from clinical_bundles.io import open_volume
+from clinical_bundles.tasks.hcc_grading.importers import LLD_PHASES
+from clinical_bundles.tasks.nodule_rating.lidc_xml import xml_by_series
 from clinical_bundles.tasks.tavit.simulation import draw_history
 from clinical_bundles.transforms import grid_mm
 from commands import cli, read, write
-from scans import affine_of, voxels_of, write_chest, write_series, write_volume
+from outlines import in_order, write_seg
+from scans import SHAPE, affine_of, write_chest, write_series, write_volume
 
 
 def prepared(name, source, *options):
@@ -20,7 +29,7 @@ def prepared(name, source, *options):
 
 
 def lidc_xml(folder):
-    """Three readers outline a 6 x 4.8 x 4 mm box at pixel (14, 7), and one of them a second nodule."""
+    """Three readers outline 3 x 3 pixels on two slices at pixel (14, 7), and one of them a second nodule."""
 
     def nodule(column, malignancy):
         edge = "".join(
@@ -46,12 +55,38 @@ def test_lidc_joins_the_readers_of_a_nodule(tmp_path):
     lidc_xml(tmp_path / "lidc" / "scan")
     (row,), left_out = prepared("lidc", tmp_path / "lidc")
     assert [float(row[name]) for name in ("x", "y", "z", "malignancy", "internal_structure")] == [3.75, -3, 2, 4, 1]
-    assert float(row["diameter_mm"]) == pytest.approx((6 * 6 * 4.8 * 4 / np.pi) ** (1 / 3), abs=0.01)
+    assert float(row["diameter_mm"]) == pytest.approx((6 * 4.5 * 3.6 * 4 / np.pi) ** (1 / 3), abs=0.01)
     assert (row["patient_id"], row["image"], left_out) == (
         "P1",
         "../lidc/scan",
         ["a nodule that fewer than 3 readers outlined"],
     )
+
+
+def test_lidc_gives_luna16s_diameter_and_takes_the_corrected_xml(real_data, tmp_path):
+    xml = real_data / "real_files" / "lidc_xml"
+    assert sum("correction" in path.name for path in xml_by_series(xml).values()) == 1
+    cli("prepare", "lidc", real_data / "chest_ct", tmp_path, "--xml", xml / "tcia-lidc-xml" / "185")
+    (row,) = read(tmp_path / "manifest.csv")
+    assert float(row["diameter_mm"]) == pytest.approx(23.35, rel=0.02) and row["malignancy"] == "4.75"
+
+
+@pytest.mark.parametrize(
+    ("depths", "thickness", "slices"),
+    [
+        ([-38, *range(0, 22, 2)], 2.5, 11),  # As LIDC-IDRI-0514.
+        ([0.625 * at for at in range(13) if at != 5], 1.25, 12),  # As LIDC-IDRI-0672.
+        ([0.625 * at for at in range(14) if at not in (5, 6)], 1.25, 0),
+        ([-38, -36, *range(0, 20, 2)], 2.5, 0),
+    ],
+)
+def test_a_stray_slice_and_a_gap_that_overlap_covers_are_no_faults(tmp_path, depths, thickness, slices):
+    def edit(made, at):
+        made.ImagePositionPatient = [0, 0, depths[at]]
+
+    write_series(tmp_path, edit=edit, SliceThickness=thickness)
+    with nullcontext() if slices else pytest.raises(InputError, match="slices are missing"):
+        assert open_volume(tmp_path).shape[0] == slices
 
 
 def test_luna16_takes_ratings_by_position_also_in_a_flipped_scan(tmp_path):
@@ -131,41 +166,78 @@ def test_mimic_cxr_counts_uncertain_as_positive(tmp_path):
     assert left_out == ["no findings section"]
 
 
-def test_lld_mmri_puts_crops_of_any_shape_in_one_box(tmp_path):
+def test_lld_mmri_takes_the_margins_off_crops_of_any_shape(tmp_path):
     root = tmp_path / "lld" / "classification_dataset"
-    for folder in ("labels", "images/MR1"):
+    for folder in ("labels", "images/MR1_1", "images/MR3"):
         (root / folder).mkdir(parents=True)
-    (root / "labels" / "labels.txt").write_text("MR1 6\nMR2 4\n")
-    for at, phase in enumerate(("C-pre", "C+A", "C+V", "C+Delay")):
-        nibabel.save(
-            nibabel.Nifti1Image(np.full((20 + at, 18, 5 + at), at, np.int16), None),
-            root / "images" / "MR1" / f"{phase}.nii.gz",
-        )
+    (root / "labels" / "labels.txt").write_text("MR1_1 6\nMR2 4\nMR3 -1\n")
+    for at, phase in enumerate(LLD_PHASES.values()):
+        crop = np.pad(np.ones((20 + at, 10, 3 + at), np.int16), [(16, 16), (16, 16), (2, 2)])
+        for name in ("MR1_1", "MR3"):
+            nibabel.save(nibabel.Nifti1Image(crop, None), root / "images" / name / f"{phase}.nii.gz")
     (row,), left_out = prepared("lld-mmri", tmp_path / "lld")
-    portal = open_volume(tmp_path / "prepared" / row["portal"])
-    assert portal.sample([[29, 29, 19]]) == 2 and not portal.contains([[31, 0, 0]])
-    assert (row["who"], left_out) == ("", ["not an HCC"])
+    for phase in LLD_PHASES:
+        points = [[19.5, 0, 19.5], [-19.5, 0, -19.5], [20.5, 0, 0], [0, 0, -20.5]]
+        assert open_volume(tmp_path / "prepared" / row[phase]).sample(points, nearest=True).tolist() == [1, 1, 0, 0]
+    assert (row["patient_id"], row["size_mm"], left_out) == ("MR1", "40.0", ["not an HCC", "unlabelled"])
 
 
-def test_hcc_tace_seg_keeps_graded_three_phase_series(tmp_path):
-    source = tmp_path / "tace"
-    write_series(source / "HCC_001" / "plain")
-    for phase in (1, 2, 3):
-        write_series(
-            source / "HCC_001" / "dynamic",
-            voxels=voxels_of(affine_of()) + phase,
-            SeriesInstanceUID="1.1",
-            AcquisitionNumber=phase,
-        )
-    write(
-        source / "grades.csv",
-        [
-            {"TCIA_ID": "HCC_001", "Pathology": "Poorly differentiated"},
-            {"TCIA_ID": "HCC_002", "Pathology": "No biopsy"},
-        ],
-    )
+def test_lld_mmri_reads_whole_volumes_with_their_boxes(tmp_path):
+    (images := tmp_path / "lld" / "images").mkdir(parents=True)
+    boxes = [{"slice_idx": at, "x_min": 10, "x_max": 16 + at, "y_min": 4, "y_max": 10} for at in (2, 3, 4)]
+    patients = {
+        patient: [
+            {"phase": phase, "annotation": {"lesion": {"0": {"category": label, "bbox": {"2D_box": boxes}}}}}
+            for phase in ("T2WI", *LLD_PHASES.values())
+        ]
+        for patient, label in (("MR-1", 6), ("MR-12", 6), ("MR3", 0))
+    }
+    (images.parent / "LLD_MMRI_Annotation.json").write_text(json.dumps({"Annotation_info": patients}))
+    for phase in LLD_PHASES.values():
+        write_volume(images / f"MR-1_6_{phase}_0000.nii.gz")
+    (row,), left_out = prepared("lld-mmri", images.parent)
+    assert [float(row[name]) for name in (*"xyz", "size_mm")] == pytest.approx([*(affine_of() @ [15, 7, 3, 1])[:3], 15])
+    assert row["portal"] == "../lld/images/MR-1_6_C+V_0000.nii.gz"
+    assert left_out == ["a dynamic phase is absent", "not an HCC"]
+
+
+def test_hcc_tace_seg_takes_the_phases_and_the_mass_before_treatment(tmp_path):
+    source, mass = tmp_path / "tace", np.zeros(SHAPE, bool)
+    mass[4:8, 5:9, 5:9] = True
+    for day, folder in (("19990101", "before"), ("19990301", "after")):
+        study = {"PatientID": "HCC_001", "StudyDate": day, "StudyInstanceUID": f"1.{day}", "SliceThickness": 2}
+        write_series(source / folder / "2", SeriesNumber=2, SeriesDescription="PRE LIVER", **study)
+        for phase in (1, 2):
+            series = {"SeriesNumber": 4, "SeriesInstanceUID": f"2.{day}", "AcquisitionNumber": phase}
+            files = write_series(source / folder / "4", SeriesDescription="2.5 STANDARD", **study, **series)
+        write_seg(source / folder / "seg.dcm", in_order(files), {"Liver": ~mass, "Mass": mass})
+    grades = {"HCC_001": "Poorly differentiated", "HCC_002": "No biopsy"}
+    write(source / "grades.csv", [{"TCIA_ID": name, "Pathology": text} for name, text in grades.items()])
     (row,), left_out = prepared("hcc-tace-seg", source)
-    assert (row["who"], row["image"], left_out) == ("poor", "../tace/HCC_001/dynamic", ["no single grade"])
+    found = [row[name] for name in ("who", "image", "pre_contrast", "arterial", "portal", "delayed", "mask", "segment")]
+    assert found == ["poor", "../tace/before", "2", "4#1", "4#2", "", "../tace/before/seg.dcm", "Mass"]
+    assert left_out[0] == "no single grade" and not row["unsettled"]
+
+
+def test_hcc_tace_seg_finds_phases_in_the_real_folder_listing(real_data, tmp_path):
+    """The listing has no times and no positions, so each series stands here as one pass of three slices."""
+    source, template = tmp_path / "tace", None
+    grades = read(real_data / "multiphase" / "hcc_tace_seg_grades.csv")
+    for at, row in enumerate(read(real_data / "real_files" / "hcc_tace_seg_folders.csv")):
+        number, description = re.fullmatch(r"(\d+)\.0+-(.*)-\d+", row["series"]).groups()
+        (folder := source / row["patient"] / row["study"] / row["series"]).mkdir(parents=True)
+        template = template or pydicom.dcmread(write_series(tmp_path / "one")[0])
+        template.PatientID, template.StudyDate = row["patient"], row["study"][6:10] + row["study"][:5].replace("-", "")
+        template.StudyInstanceUID, template.SeriesInstanceUID = f"1.1{row['study'][-5:]}", f"2.{at + 1}"
+        template.SeriesNumber, template.SeriesDescription = number, description
+        for depth in range(3 * (description != "Segmentation")):
+            template.ImagePositionPatient = [0, 0, depth]
+            template.save_as(folder / f"{depth}.dcm")
+    write(source / "grades.csv", grades)
+    rows, left_out = prepared("hcc-tace-seg", source)
+    settled, with_candidates = (sum(bool(row[column]) for row in rows) for column in ("portal", "candidates"))
+    print(f"Of 81 graded patients, {settled} have their phases and {with_candidates} more have candidates.")
+    assert len(grades) - left_out.count("no single grade") == 81 and settled + with_candidates >= 60
 
 
 def test_neither_dates_nor_growth_nor_scan_count_give_the_label_away():

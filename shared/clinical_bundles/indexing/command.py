@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from ..errors import InputError, suggestion
 from ..io import filling
 from ..io.series import OUTLINES
@@ -20,9 +22,11 @@ from .draft import Draft
 from .folder import FolderArchive
 from .marks import Owners, is_marks_file
 from .review import card_of, write_review
-from .sheet import Entry, Join, patient_of, plain_id, read_sheet
+from .sheet import Entry, Join, patient_of, read_sheet
 from .sources import chooser_of, is_address
 from .web import WebArchive
+
+LONGEST_ID = 12
 
 
 def index(
@@ -108,16 +112,11 @@ def _opened(source: str | Path, folder: Path, name: str) -> Iterator[FolderArchi
 def _asked(pacs: WebArchive, entries: Sequence[Entry]) -> list[Study]:
     """Only the sheet's patients are asked for, also with the zeros that Excel may have dropped."""
     found: set[Study] = set()
-    for keyword, texts in (
-        ("PatientID", {entry.patient for entry in entries}),
-        ("AccessionNumber", {entry.accession for entry in entries}),
-    ):
-        for text in sorted(text for text in texts if plain_id(text) and not set(text) & set("*?\\")):
-            for typed in (text, f"0*{text}") if text.isdecimal() else (text,):
-                studies = pacs.search(**{keyword: typed})
-                found |= {
-                    each for each in studies if plain_id(text) in map(plain_id, (each.patient_id, each.accession))
-                }
+    wanted = {(kind, text) for entry in entries for kind, text in enumerate((entry.patient, entry.accession)) if text}
+    for by_accession, text in tqdm(sorted(wanted), "Asking the PACS", leave=False, disable=None):
+        widths = range(len(text), LONGEST_ID + 1) if text.isdecimal() and text[0] != "0" else ()
+        for typed in {text, text.upper(), *map(text.zfill, widths)}:
+            found.update(pacs.studies(accession=typed) if by_accession else pacs.studies(patient_id=typed))
     return in_order(list(found))
 
 

@@ -3,7 +3,19 @@
 from collections.abc import Sequence
 
 from ..io import Series
-from .phase_words import ARTERIAL, BOLUS, EARLY, LATE, PRE, STAGES, after_contrast, spoken, stage_of, stages_in
+from .phase_words import (
+    ARTERIAL,
+    BOLUS,
+    EARLY,
+    LATE,
+    PRE,
+    STAGES,
+    TEST_BOLUS,
+    after_contrast,
+    spoken,
+    stage_of,
+    stages_in,
+)
 
 # Reconstructions of one acquisition start within so many seconds.
 SAME_TIME_S = {"MR": 2.0, "CT": 4.0}
@@ -88,16 +100,20 @@ def count_before_injection(ordered: Sequence[Series], study: Sequence[Series], *
     if least == most or (most < len(said) and ordered[most].part == 1 and _begins(ordered, most, timed=timed)):
         return most
     counts = [count for count in range(least, min(most + 1, len(said))) if count or called_after]
-    watched = [_number(each) for each in study if BOLUS.search(spoken(each.description))]
-    at_bolus = [
-        count for count in counts if any(_number(ordered[count - 1]) < at < _number(ordered[count]) for at in watched)
-    ]
+    at_bolus = _after_bolus(ordered, counts, study)
     found = _by_gaps(ordered, counts, least) if timed else at_bolus[-1:] or _by_passes(ordered, counts, least)
     if len(found) > 1:
-        found = [count for count in found if count in at_bolus[-1:]]
+        tracking = [each for each in study if not TEST_BOLUS.search(spoken(each.description))]
+        found = _after_bolus(ordered, found, tracking)[-1:]
     if len(found) != 1 or (at_bolus and found[0] < at_bolus[-1]):
         raise Unsettled("nothing tells which series were taken before the injection")
     return found[0]
+
+
+def _after_bolus(ordered: Sequence[Series], counts: list[int], study: Sequence[Series]) -> list[int]:
+    """The places in the order that directly follow a series in which the scanner watched the contrast arrive."""
+    watched = [_number(each) for each in study if BOLUS.search(spoken(each.description))]
+    return [at for at in counts if any(_number(ordered[at - 1]) < each < _number(ordered[at]) for each in watched)]
 
 
 def portal_follows(ordered: Sequence[Series], at: int) -> bool:

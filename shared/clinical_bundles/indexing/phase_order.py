@@ -42,6 +42,8 @@ def staged(volumes: Sequence[Series], study: Sequence[Series]) -> tuple[dict[str
     count = count_before_injection(ordered, study, timed=timed)
     if not (after := ordered[count:]):
         raise Unsettled("all its dynamic series are called pre-contrast")
+    if repeat := next((each for each in after if REPEATED.search(spoken(each.description))), None):
+        raise Unsettled(f"series {repeat.name()} is called a repeat, or spoiled")
     stages = _by_delay(after) if timed else _by_count(after)
     ranks = [
         STAGES.index(stage.replace(EARLY, ARTERIAL).replace(LATE, ARTERIAL)) for stage in stages if stage != TOO_LATE
@@ -99,9 +101,7 @@ def _usual(stage: str, volumes: list[Series], first: Series | None) -> list[Seri
     """Of several volumes of a stage, the one nearest to its usual time. All are kept if one may be a repeat."""
     called = [each for each in volumes if stage_of(each) == stage]
     twice = len(called) > 1 and None in (stated_seconds(each.description) for each in called)
-    if (twice and (stage == PORTAL or (not first and len({each.description for each in called}) == 1))) or any(
-        REPEATED.search(spoken(each.description)) for each in volumes
-    ):
+    if twice and (stage == PORTAL or (not first and len({each.description for each in called}) == 1)):
         return volumes
     if not first:
         return volumes[:1]

@@ -21,6 +21,8 @@ AFTER_CONTRAST = re.compile(r"\b(post\w*|cplus|gad\w*|gd|km|ce|with|enhanced)\b|
 # The makers' names for a fast 3D T1-weighted sequence.
 DYNAMIC = re.compile(r"vibe|lava|thrive|dixon|fame|tigre|disco|grasp|twist|dyn|multi ?phase|\b3d\b")
 BOLUS = re.compile(r"bolus|\b(real ?time|timing|fluoro\w*|smart ?prep|(pre)?monitor\w*|tracker|locator)\b")
+# A test bolus may come before the volume without contrast too.
+TEST_BOLUS = re.compile(r"test|timing")
 REPEATED = re.compile(r"\b(repeat\w*|rpt|redo|again|wdh|motion|bad)\b")
 NO_PHASE = re.compile(
     r"\b(loc|locali[sz]er|scouts?|scou|survey|surview|topogram|cal|calibration|summary|dose|mpr|reformat\w*|mre"

@@ -48,6 +48,7 @@ class DynamicPhases(Chooser):
         before = all(after_contrast(each) is False for each in candidates)
         if len(candidates) < 2 + before and not any(each.fault for each in candidates):
             return Choice(f"it has no axial dynamic {self.modality} series")
+        others = _stand_ins(volumes, candidates)
         try:
             if len(sequences) > 1:
                 raise Unsettled("it has several sequences that may be the dynamic one")
@@ -55,9 +56,9 @@ class DynamicPhases(Chooser):
                 raise Unsettled(f"series {broken.name()} cannot be read: {broken.fault}")
             stages, evidence = staged(candidates, study)
             chosen = self._by_name(stages)
-            self._require_absent(chosen, [each for each in volumes if each not in candidates])
+            self._require_absent(chosen, others)
         except Unsettled as error:
-            return Choice(str(error), [each for each in volumes if each in candidates or _may_stand_in(each)])
+            return Choice(str(error), [each for each in volumes if each in (*candidates, *others)])
         absent = [phase for phase in self.phases if phase not in chosen]
         return Choice(f"by {evidence}" + f"; it has no {' or '.join(absent)}" * bool(absent), candidates, chosen)
 
@@ -85,7 +86,7 @@ class DynamicPhases(Chooser):
         """A phase is absent only if no volume with other settings may be it."""
         for phase in (phase for phase in self.phases if phase not in chosen and stages_in(phase) != [EARLY]):
             (stage,) = stages_in(phase)
-            for other in filter(_may_stand_in, others):
+            for other in others:
                 named = stage_of(other)
                 if named.split()[-1:] == stage.split()[-1:] or (
                     not named and after_contrast(other) in (None, stage != PRE)
@@ -95,8 +96,15 @@ class DynamicPhases(Chooser):
                     )
 
 
-def _may_stand_in(volume: Series) -> bool:
-    return is_dynamic_sequence(volume) and (component_in(volume) in ("", "water") or not volume.image_type)
+def _stand_ins(volumes: Sequence[Series], candidates: Sequence[Series]) -> list[Series]:
+    """The volumes with other settings that may be a phase. Those of a candidate's time are its fat or its echoes."""
+    times = {each.start_s for each in candidates} - {None}
+    return [
+        each
+        for each in volumes
+        if each not in candidates and each.start_s not in times and each.component in ("", "water")
+        if is_dynamic_sequence(each) and (stage_of(each) or component_in(each) in ("", "water"))
+    ]
 
 
 def _arterial(stages: Mapping[str, list[Series]], wanted: Sequence[str]) -> dict[str, list[Series]]:

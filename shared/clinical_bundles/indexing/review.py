@@ -13,14 +13,13 @@ from ..errors import InputError
 from ..io import Series, atomic_write, digest, read_radiograph, write_text
 from ..io.dicom_series import volume_of_slices
 from ..io.open import naming
-from ..io.slices import WholeSlice, whole_slice
+from ..io.slices import WholeSlice, whole_slice, window_of
 from .archive import Archive
 from .cases import Found
 from .marks import Lesion
 
 SIDE, MOST_TILES, ROWS_A_PAGE, MOST_LEFT_OUT = 200, 12, 200, 200
 MARK = (255, 170, 0)
-LUNG_WINDOW_HU, SOFT_WINDOW_HU = (-1200, 300), (-120, 260)
 
 
 def card_of(found: Found, archive: Archive, folder: Path) -> dict[str, Any]:
@@ -35,7 +34,7 @@ def card_of(found: Found, archive: Archive, folder: Path) -> dict[str, Any]:
             slices[at] = _slice_of(series, archive, folder / "images", point)
         except InputError as error:
             tiles[at]["fault"] = str(error)
-    window = _window([each.values for each in slices.values()], shown[0][1].modality) if slices else (0, 1)
+    window = window_of([each.values for each in slices.values()], shown[0][1].modality) if slices else (0, 1)
     for at, whole in slices.items():
         series = shown[at][1]
         tiles[at]["picture"] = (
@@ -68,18 +67,10 @@ def _slice_of(series: Series, archive: Archive, images: Path, point: tuple[float
         return whole_slice(volume, point)
 
 
-def _window(slices: Sequence[np.ndarray], modality: str) -> tuple[float, float]:
-    """One for all tiles, so that enhancement shows."""
-    values = np.concatenate([each[::3, ::3].ravel() for each in slices])
-    if modality != "CT":
-        return float(values.min()), max(float(np.quantile(values, 0.998)), float(values.min()) + 1e-6)
-    return LUNG_WINDOW_HU if ((values > -920) & (values < -600)).mean() > 0.08 else SOFT_WINDOW_HU
-
-
 def _picture(
     whole: WholeSlice, window: tuple[float, float], lesion: Lesion | None, point: tuple[float, ...] | None
 ) -> Image.Image:
-    sides_mm = whole.values.shape * whole.spacing_mm
+    sides_mm = whole.spacing_mm * whole.values.shape
     rows, columns = np.maximum(sides_mm / sides_mm.max() * SIDE, 1).round().astype(int).tolist()
     grey = Image.fromarray(np.interp(whole.values, window, (0, 255)).astype(np.uint8)).resize((columns, rows))
     picture, zoom = grey.convert("RGB"), np.array([rows, columns]) / whole.values.shape

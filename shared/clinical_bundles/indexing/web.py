@@ -51,15 +51,14 @@ class WebArchive(Archive):
 
     def studies(self, *, patient_id: str = "", accession: str = "", uid: str = "") -> list[Study]:
         # A PACS may ignore case or a filter, and takes * and ? for wildcards.
-        found = self.search(PatientID=patient_id, AccessionNumber=accession, StudyInstanceUID=uid)
+        found = self._search(PatientID=patient_id, AccessionNumber=accession, StudyInstanceUID=uid)
         return [
             study
             for study in found
             if patient_id in ("", study.patient_id) and accession in ("", study.accession) and uid in ("", study.uid)
         ]
 
-    def search(self, **filters: str) -> list[Study]:
-        """What the PACS gives for values by DICOM keyword, which may hold wildcards."""
+    def _search(self, **filters: str) -> list[Study]:
         given, found = {name: value for name, value in filters.items() if value}, dict[str, Study]()
         while True:
             with self.asking():

@@ -14,6 +14,8 @@ from .dicom_stacks import GAP_RATIO, Stack, depths_mm, is_volume, main_stacks, m
 from .series import MIXED, listed, series_number, volumes_of
 from .volume import Volume
 
+STRAY_RATIO = 5
+
 
 def read_stacks(files: Sequence[Path]) -> list[Stack]:
     """The stacks of more than one slice, or else the first."""
@@ -120,15 +122,27 @@ def _require_one_pass(frames: Stack, depths: np.ndarray) -> None:
         raise InputError("its series holds two acquisitions that overlap in part; export one of them")
 
 
+def _without_strays(frames: Stack) -> Stack:
+    """A single slice far beyond either end, such as a test scan, is no part of the volume."""
+    if len(steps := np.diff(depths_mm(frames))) < 10:
+        return frames
+    far = steps > STRAY_RATIO * np.sort(steps)[len(steps) // 2]
+    return frames[int(far[0]) : len(frames) - int(far[-1])]
+
+
 def _require_no_gap(frames: Stack, depths: np.ndarray) -> None:
-    """Each slice thickness has a usual step of its own: some protocols cut one part of the body thinner."""
+    """Each slice thickness has a usual step of its own: some protocols cut one part of the body thinner.
+
+    Where slices overlap, one may be missing as long as its neighbours still touch.
+    """
     steps, thickness = np.diff(depths), np.array([round(frame.thickness_mm, 2) for frame in frames])
     usual = np.full(len(frames), np.quantile(steps, 0.5, method="lower"))
     for each in np.unique(thickness):
         if len(own := steps[(thickness[1:] == each) & (thickness[:-1] == each)]) > 2:
             usual[thickness == each] = np.quantile(own, 0.5, method="lower")
     usual = np.maximum(usual[1:], usual[:-1])
-    if steps[at := int((steps / usual).argmax())] > GAP_RATIO * usual[at]:
+    allowed = np.maximum(GAP_RATIO * usual, np.minimum(np.minimum(thickness[1:], thickness[:-1]), 2 * usual) + 0.02)
+    if steps[at := int((steps / allowed).argmax())] > allowed[at]:
         raise InputError(
             f"slices are missing or uneven: a gap of {steps[at]:.3g} mm after {frames[at].path.name}, "
             f"where the usual step is {usual[at]:.3g} mm; export the series again"
@@ -136,6 +150,7 @@ def _require_no_gap(frames: Stack, depths: np.ndarray) -> None:
 
 
 def volume_of_slices(frames: Stack) -> Volume:
+    frames = _without_strays(frames)
     if len(depths := depths_mm(frames)) > 1:
         if frames[0].modality == "CT":
             _require_one_pass(frames, depths)

@@ -81,8 +81,8 @@ def _labelled(path: Path, grid: Volume) -> Region:
         return Region(grid, np.zeros(3, int), np.zeros((0, 0, 0), np.uint8))
     low = np.min([start for start, _ in parts], axis=0)
     whole = np.zeros(np.max([start + part.shape for start, part in parts], axis=0) - low, parts[0][1].dtype)
-    for start, part in parts:
-        whole[tuple(map(slice, start - low, start - low + part.shape))] = part
+    for corner, part in parts:
+        whole[tuple(map(slice, corner - low, corner - low + part.shape))] = part
     # A scale in the header leaves labels such as 0.99999.
     if not (whole.min() >= 0 and np.abs(whole - whole.round()).max() < 1e-3):
         raise InputError(f"{path} has negative or fractional values; wanted a mask, with 0 outside the lesion")

@@ -118,7 +118,8 @@ def _write_study(
     """A ``flat`` study lies in one folder, as on a disc."""
     injection, count = datetime.strptime(tags["StudyDate"] + "1030", "%Y%m%d%H%M"), 0
     for volume, voxels in zip(volumes, images, strict=True):
-        made, more = pydicom.Dataset(), dict(volume.more)
+        made: Any = pydicom.Dataset()
+        more = dict(volume.more)
         made.file_meta = pydicom.dataset.FileMetaDataset()
         made.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
         started = injection + timedelta(seconds=volume.at_s - more.get("TriggerTime", 0) / 1000)

@@ -28,9 +28,9 @@ class Reading:
 
 
 def xml_by_series(folder: Path) -> dict[str, Path]:
-    """Of several files for one series, such as a corrected one, the last by path is used."""
+    """Of several files for one series, a correction is used. The others of the collection are copies."""
     found = {}
-    for path in sorted(folder.rglob("[!.]*.xml")):
+    for path in sorted(folder.rglob("[!.]*.xml"), key=lambda path: ("correction" in path.name.lower(), path)):
         with naming(path), path.open("rb") as file:
             for _, element in ElementTree.iterparse(file):
                 if element.tag.endswith("ResponseHeader"):
@@ -54,8 +54,11 @@ def read_readings(path: Path, volume: Volume) -> list[Reading]:
 
 
 def _shape(outlines: Iterable[ElementTree.Element], volume: Volume) -> tuple[np.ndarray, float] | None:
-    """The centre of mass, and the diameter of a ball of the same volume."""
-    centers, areas = [], []
+    """The centre of mass, and the diameter of a ball of the same volume.
+
+    An outline runs through the first pixels outside the nodule, so the pixels inside it are counted, by Pick's theorem.
+    """
+    centers, areas, pixel_mm2 = [], [], np.linalg.norm(np.cross(*volume.steps_lps_mm))
     for outline in outlines:
         pixels = [
             [0, float(edge.findtext("{*}yCoord", "")), float(edge.findtext("{*}xCoord", ""))]
@@ -64,7 +67,10 @@ def _shape(outlines: Iterable[ElementTree.Element], volume: Volume) -> tuple[np.
         if len(pixels) > 2:
             x, y, _ = volume.to_world(pixels).T
             hole = outline.findtext("{*}inclusion", "").strip().upper() == "FALSE"
-            areas.append(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2 * (-1 if hole else 1))
+            on_line = np.gcd.reduce((pixels - np.roll(pixels, 1, axis=0)).astype(int), axis=1).sum()
+            inside = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2 + (1 - on_line / 2) * pixel_mm2
+            # A hole's outline runs through its own outermost pixels.
+            areas.append(-(inside + on_line * pixel_mm2) if hole else max(inside, 0))
             centers.append([x.mean(), y.mean(), float(outline.findtext("{*}imageZposition", ""))])
     if sum(areas) <= 0:
         return None
