@@ -142,6 +142,18 @@ def test_a_series_is_listed_by_number_description_time_and_size_and_picked_by_nu
         open_volume(tmp_path, series_uid="4")
 
 
+@pytest.mark.parametrize("one_series", [False, True])
+def test_phases_that_share_a_time_are_timed_by_their_trigger(tmp_path, one_series):
+    tags = {"Modality": "MR", "SeriesDescription": "Ax LAVA"}
+    chest(tmp_path / "in", "P1", AcquisitionTime="100000", **tags)
+    for at, seconds in enumerate((150, 0, 45)):
+        own = {"number": 8, "SeriesInstanceUID": "1.8"} if one_series else {"number": 800 + at}
+        chest(tmp_path / "in", "P1", AcquisitionTime="100400", TriggerTime=1000 * seconds, **tags, **own)
+    (row,), _ = indexed("hcc_grading", tmp_path / "in", tmp_path / "out", "--phases", "pre,arterial,portal,delayed")
+    wanted = ["3", "8#1", "8#2", "8#3"] if one_series else ["3", "801", "802", "800"]
+    assert [row[name] for name in ("pre", "arterial", "portal", "delayed")] == wanted
+
+
 def test_the_sheet_is_joined_only_where_it_leaves_no_doubt(tmp_path):
     for patient in ("0012", "034", "0034", "ab7", "P5", "P6", "P8"):
         chest(tmp_path / "in" / patient, patient)
@@ -189,8 +201,11 @@ def test_outlines_and_markups_go_to_their_series(tmp_path):
         ("3", "../in/P5/mask.nii.gz", "", ""),
         ("3", "", "", ""),
     ]
-    assert [bool(row["unsettled"]) for row in rows] == [False, False, True, False, True, False]
+    assert [bool(row["unsettled"]) for row in rows] == [False, False, True, False, True, True]
     assert 'segment 2 "b"' in rows[2]["candidates"] and len(left_out) == 2
+    write(sheet, [{"MRN": name, "Segment": pick} for name, pick in (("P2", ""), ("P2", ""), ("P3", "b"), ("P3", "1"))])
+    rows, _ = indexed("nodule_rating", source, tmp_path / "twice", "--sheet", sheet)
+    assert [row["segment"] if row["mask"] else "open" for row in rows] == ["open", "open", "b", "a"]
     rows, _ = indexed("nodule_rating", source / "P3", tmp_path / "all")
     assert [(row["id"], row["segment"]) for row in rows] == [("P3_1", "a"), ("P3_2", "b")]
 
@@ -212,6 +227,10 @@ def test_a_disc_with_all_patients_in_one_folder_gives_tavit_dated_scans(tmp_path
     ]
     assert [open_volume(tmp_path / "out" / row["image"]).read_slices(0, 12).max() for row in rows] == [0, 1]
     assert left_out == ["a study that is not in the sheet"]
+    for accession, dates in (("P1-2020", ["2020-01-01"]), ("P1-2021", ["2020-01-01", "2021-03-01"])):
+        write(sheet, [{"accession": accession, "label": 1, "x": 0, "y": 0, "z": 0}])
+        rows, _ = indexed("tavit", disc, tmp_path / accession, "--sheet", sheet)
+        assert [row["date"] for row in rows] == dates and [row["x"] for row in rows] == [""] * (len(dates) - 1) + ["0"]
 
 
 def test_radiographs_get_their_views_and_the_page_shows_text_as_text(tmp_path):

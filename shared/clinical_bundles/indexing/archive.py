@@ -33,7 +33,7 @@ class Study(NamedTuple):
         return f"patient {self.patient_id}, study {self.accession or self.uid} {self}"
 
     def __str__(self) -> str:
-        return f'"{self.description[:64]}" of {self.date or "no date"}'
+        return f'"{self.description[:64]}" ' * bool(self.description) + f"of {self.date or 'no date'}"
 
 
 class Archive(Protocol):

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,17 +16,16 @@ from ..io.series import OUTLINES
 from ..io.unfinished import UNFINISHED
 from ..locations import bundle_folder, overlay_files
 from .archive import Study, in_order
-from .cases import Cases, Patient
+from .cases import Cases
 from .choice import Chooser
 from .draft import Draft
 from .folder import FolderArchive
-from .marks import Owners, is_marks_file
+from .marks import NOT_ATTACHED, Owners, is_marks_file
+from .patients import Patient, asked_for, attach_files, patients_of_headers, patients_of_sheet
 from .review import card_of, write_review
 from .sheet import Entry, Join, patient_of, read_sheet
 from .sources import chooser_of, is_address
-from .web import WebArchive
-
-LONGEST_ID = 12
+from .web import PacsUnreachable, WebArchive
 
 
 def index(
@@ -70,29 +69,32 @@ def draft_manifest(
 ) -> None:
     """Fill and write the draft, whose folder is ``filling``. Without ``entries`` every study counts."""
     cards: list[dict[str, Any]] = []
-    with _opened(source, draft.folder, "source") as archive:
-        studies = archive.studies() if isinstance(archive, FolderArchive) or not entries else _asked(archive, entries)
-        root = archive.root if isinstance(archive, FolderArchive) else None
-        if not studies and not entries:
-            raise InputError(f"{source} holds no DICOM study. Zip files are not opened.")
-        patients = _of_sheet(studies, entries, root, draft) if entries else _of_headers(studies, chooser)
-        owners = Owners(
-            studies, [(entry.patient, study) for own in patients for entry, _ in own.wanted for study in own.studies]
-        )
-        by_study = {study: patient for patient in patients for study in patient.studies}
-        if isinstance(archive, FolderArchive):
-            _attach(archive, owners, by_study, draft, marked=chooser.marked)
-        if outlines:
-            with _opened(outlines, draft.folder, "outlines") as further:
-                _attach(further, owners, by_study, draft, marked=chooser.marked, dicom_too=True)  # type: ignore[arg-type]
+    with ExitStack() as opened:
+        archive: FolderArchive | WebArchive
+        if is_address(source):
+            archive, root = WebArchive(str(source)), None
+            studies = asked_for(archive, entries, history=chooser.history) if entries else archive.studies()
+        else:
+            archive = opened.enter_context(_scanned(Path(source), draft, "source"))
+            studies, root = archive.studies(), archive.root
+        if not studies and (root or not entries):
+            raise InputError(f"{source} holds no DICOM study" + "; unpack any zip files first" * bool(root))
+        if entries:
+            patients = patients_of_sheet(studies, entries, root, draft)
+        else:
+            patients = patients_of_headers(studies, together=chooser.history or bool(take))
+        if chooser.marked and isinstance(archive, FolderArchive):
+            attach_files(archive, studies, patients, draft, dicom_too=False)
+        if chooser.marked and outlines:
+            further = opened.enter_context(_scanned(outlines, draft, "outlines"))
+            attach_files(further, studies, patients, draft, dicom_too=True)
         cases = Cases(chooser, archive, draft, segment, take)
         for patient in draft.each("Patients", patients, cards):
-            for found in cases(patient):
-                cards.append(card := card_of(found, archive, draft.folder))
-                faults = [tile["fault"] for tile in card["tiles"] if tile["fault"] and tile["role"]]
-                draft.add(found.cells | {"unsettled": "; ".join(filter(None, [found.cells["unsettled"], *faults[:1]]))})
+            for row, card in _rows(cases, patient):
+                draft.add(row)
+                cards.append(card)
     _number_cases(draft.rows)
-    summary = [*_summary(draft.rows, chooser), f"{len(draft.left_out)} rows, studies or files are left out."]
+    summary = [*_summary(draft.rows, chooser), f"Left out: {len(draft.left_out)}."]
     draft.account()
     write_review(draft.folder, draft.rows, cards, draft.left_out, summary)
     draft.write()
@@ -100,89 +102,30 @@ def draft_manifest(
 
 
 @contextmanager
-def _opened(source: str | Path, folder: Path, name: str) -> Iterator[FolderArchive | WebArchive]:
-    if is_address(source):
-        yield WebArchive(str(source))
-        return
-    with closing(FolderArchive(Path(source), database=folder / UNFINISHED / f"{name}.sqlite", skip=folder)) as archive:
+def _scanned(source: Path, draft: Draft, name: str) -> Iterator[FolderArchive]:
+    database = draft.folder / UNFINISHED / f"{name}.sqlite"
+    with closing(FolderArchive(source, database=database, skip=draft.folder)) as archive:
         archive.scan(progress=True)
+        for path, fault in archive.other_files():
+            if fault:
+                draft.leave_out(path, "a file that cannot be read", fault)
         yield archive
 
 
-def _asked(pacs: WebArchive, entries: Sequence[Entry]) -> list[Study]:
-    """Only the sheet's patients are asked for, also with the zeros that Excel may have dropped."""
-    found: set[Study] = set()
-    wanted = {(kind, text) for entry in entries for kind, text in enumerate((entry.patient, entry.accession)) if text}
-    for by_accession, text in tqdm(sorted(wanted), "Asking the PACS", leave=False, disable=None):
-        widths = range(len(text), LONGEST_ID + 1) if text.isdecimal() and text[0] != "0" else ()
-        for typed in {text, text.upper(), *map(text.zfill, widths)}:
-            found.update(pacs.studies(accession=typed) if by_accession else pacs.studies(patient_id=typed))
-    return in_order(list(found))
-
-
-def _of_headers(studies: Sequence[Study], chooser: Chooser) -> list[Patient]:
-    patients: dict[object, Patient] = {}
-    for study in studies:
-        patients.setdefault(patient_of(study) or study, Patient([])).studies.append(study)
-    for patient in patients.values():
-        groups = [patient.studies] if chooser.history else [[study] for study in patient.studies]
-        patient.wanted = [(Entry(), own) for own in groups]
-    return list(patients.values())
-
-
-def _of_sheet(studies: Sequence[Study], entries: Sequence[Entry], root: Path | None, draft: Draft) -> list[Patient]:
-    join, joined = Join(studies, entries, root), []
-    for entry in entries:
-        try:
-            joined.append((entry, *join(entry)))
-        except InputError as error:
-            draft.leave_out(entry, str(error))
-    # A date that no study has is another one, such as that of the surgery, or the studies' dates were shifted.
-    dated = any(entry.day == study.date for entry, own, _ in joined for study in own if entry.day)
-    undated = not any(study.date for _, own, _ in joined for study in own)
-    patients: dict[Study, Patient] = {}
-    for entry, own, allowed in joined:
-        patient = next((patients[study] for study in own if study in patients), None) or Patient([])
-        patient.studies += [study for study in own if study not in patient.studies]
-        patient.wanted.append((entry if dated or undated else replace(entry, day=None), allowed))
-        patients |= dict.fromkeys(own, patient)
-    for study in studies:
-        if study not in patients:
-            draft.leave_out(study.title(), "a study that is not in the sheet")
-    return list({id(patient): patient for patient in patients.values()}.values())
-
-
-def _attach(
-    archive: FolderArchive,
-    owners: Owners,
-    patients: dict[Study, Patient],
-    draft: Draft,
-    *,
-    marked: bool,
-    dicom_too: bool = False,
-) -> None:
-    """Give each patient the outlines and markups that are not among the series of their studies."""
-
-    def give(path: Path, studies: set[Study]) -> None:
-        if own := in_order([study for study in studies if study in patients]):
-            patient = patients[own[0]]
-            if any(patients[study] is not patient for study in own):
-                raise InputError("its name fits several patients")
-            patient.files.append((path, own))
-
-    for path, fault in archive.other_files():
-        try:
-            if fault:
-                draft.leave_out(path, "a file that cannot be read", fault)
-            elif marked and is_marks_file(path):
-                give(path, owners(path, archive.root))
-        except InputError as error:
-            draft.leave_out(path, "an outline or a markups file that cannot be attached", error)
-    for study in archive.studies() if dicom_too and marked else ():
-        own = [each for each in patients if each.uid == study.uid or patient_of(each) == study.patient_id != ""]
-        for series in (each for each in archive.series(study) if each.modality in OUTLINES):
-            for patient in {id(patients[each]): patients[each] for each in own}.values():
-                patient.files.append((Path(series.files[0]), patient.studies))
+def _rows(cases: Cases, patient: Patient) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    """A patient's rows, each with its part of review.html. A patient who cannot be read costs no other."""
+    rows = []
+    try:
+        for found in cases(patient):
+            card = card_of(found, cases.archive, cases.draft.folder)
+            faults = [tile["fault"] for tile in card["tiles"] if tile["role"] and tile["fault"]]
+            rows.append((cases.cells(found, faults), card))
+    except PacsUnreachable:
+        raise
+    except InputError as error:
+        cases.draft.leave_out(patient.studies[0].title(), "a patient whose studies cannot be read", error)
+        return []
+    return rows
 
 
 def _number_cases(rows: Sequence[dict[str, Any]]) -> None:
@@ -198,10 +141,9 @@ def _number_cases(rows: Sequence[dict[str, Any]]) -> None:
 
 def _summary(rows: Sequence[dict[str, Any]], chooser: Chooser) -> Iterator[str]:
     unsettled = sum(bool(row["unsettled"]) for row in rows)
-    yield f"{len(rows) - unsettled} rows are settled, and {unsettled} are open." + (
-        " The columns unsettled and candidates say why: fill those rows in, or delete them." * bool(unsettled)
-    )
+    advice = " The columns unsettled and candidates say why: fill those rows in, or delete them."
+    yield f"Settled rows: {len(rows) - unsettled}. Open rows: {unsettled}.{advice * bool(unsettled)}"
     unmarked = sum(all(row.get(name, "") == "" for name in ("x", "mask", "markups")) for row in rows)
     if chooser.marked and unmarked:
         steps = ", or run `clinical-bundles follow` or `detect`" * chooser.history
-        yield f"{unmarked} rows have no point or outline yet. Fill in x, y, z{steps}."
+        yield f"Rows without a point or an outline: {unmarked}. Fill in x, y, z{steps}."

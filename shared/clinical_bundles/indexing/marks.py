@@ -1,4 +1,4 @@
-"""The outlines and markups in an export: whose they are, on which series they lie, and which lesions they mark."""
+"""The outlines and markups in an export: whose they are, and on which series they lie."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,19 +13,15 @@ from ..io import Series, Volume, read_markups
 from ..io.dicom_outlines import drawn_on
 from ..io.dicom_series import volume_of_slices
 from ..io.kinds import words_of
-from ..io.masks import marked_region, named_segments, read_segments
-from ..io.segment import Region, Segment
+from ..io.masks import read_segments
+from ..io.segment import Segment
 from ..io.series import OUTLINES
 from .archive import Study
 from .sheet import patient_of, plain_id
 
 MARKUPS, MASKS = (".mrk.json", ".fcsv"), (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
-MOST_SEGMENTS, NEAR_MM = 200, 5.0
-LESION = re.compile(r"tumou?r|mass\b|l(e|ä|é|ae)sion|nodul|\b(hcc|gtv)|肿瘤|结节|病灶")
-NO_LESION = re.compile(
-    r"liver|leber|lungs?\b|lobe|body|skin|external|aorta|vein|vessel|arter|heart|cord|kidney|spleen|bone|vertebra"
-    r"|o?esophagus|trachea|carina|couch|necros|\b(ptv|ctv|itv)"
-)
+MOST_SEGMENTS = 200
+NOT_ATTACHED = "an outline or a markups file that cannot be attached"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,27 +33,6 @@ class Marks:
     series: Sequence[Series]
     segments: Sequence[Segment] = ()
     points: Sequence[tuple[float, ...]] = ()
-
-
-@dataclass(frozen=True, eq=False)
-class Lesion:
-    """A segment or a point of a file. ``doubt`` says why it is not yet one place."""
-
-    marks: Marks
-    segment: Segment | None = None
-    point: tuple[float, ...] | None = None
-    region: Region | None = None
-    doubt: str = ""
-
-    def __str__(self) -> str:
-        point = "point ({:.1f}, {:.1f}, {:.1f})".format(*self.point) if self.point else ""
-        return f"{f'segment {self.segment}' if self.segment else point} of {self.marks.path.name}"
-
-    @property
-    def center_lps_mm(self) -> tuple[float, ...] | None:
-        if self.point or not self.region:
-            return self.point
-        return tuple(self.region.points_lps_mm.mean(0).round(2).tolist())
 
 
 def is_marks_file(path: Path) -> bool:
@@ -100,6 +75,9 @@ class Owners:
             raise InputError("its folder and its name are of different patients or studies")
         return common
 
+    def named(self, name: str) -> set[Study]:
+        return self._named.get(plain_id(words_of(name)), set())
+
     def _in_names(self, parts: Sequence[str], *, short: bool) -> Iterator[set[Study]]:
         """A short id, such as 2, counts only where it begins the first name that has any."""
         for part in parts:
@@ -112,8 +90,11 @@ class Owners:
                     short = False
 
 
-def marks_of(path: Path, studies: dict[Study, list[Series]]) -> Marks:
-    """Place a file in one of its patient's studies: by what it refers to, or else by its grid or its position."""
+def marks_of(path: Path, studies: dict[Study, list[Series]], fitting: Sequence[Study]) -> Marks:
+    """Place a file in one of its patient's studies: by what it refers to, or else by its grid or its position.
+
+    A position alone is looked for only in the studies that are ``fitting`` for the task, if any are given.
+    """
     points = read_markups(path) if path.name.lower().endswith(MARKUPS) else []
     segments = [] if points else read_segments(path)
     if not points and not 0 < len(segments) <= MOST_SEGMENTS:
@@ -126,7 +107,7 @@ def marks_of(path: Path, studies: dict[Study, list[Series]]) -> Marks:
     else:
         place = np.array(points[:1] or segments[0].read().points_lps_mm.mean(0, keepdims=True))
         grids = [(pair, grid) for pair in every if (grid := _grid(pair[1])) and grid.contains(place)[0]]
-        near = [pair for pair, _ in grids]
+        near = [pair for pair, _ in grids if pair[0] in (fitting or studies)]
         exact = [pair for pair, grid in grids if segments and _on_grid(segments[0].grid, grid)]
     found = list(dict.fromkeys(study for study, _ in exact or near))
     if len(found) != 1:
@@ -147,36 +128,3 @@ def _on_grid(mask: Volume, scan: Volume) -> bool:
     corner = np.array(mask.shape) // 2 - 1
     at = scan.to_indices(mask.to_world(corner + np.vstack([np.zeros(3), np.eye(3)])))
     return bool(np.abs(at - at.round()).max() < 0.02 and (np.abs(at[1:] - at[0]).sum(1).round() == 1).all())
-
-
-def lesions_in(files: Sequence[Marks], segment: str, point: tuple[float, ...] | None) -> list[Lesion]:
-    """What a study's files mark. A ``segment``'s name or number, and a ``point``, narrow that down."""
-    points = [Lesion(marks, point=each) for marks in files for each in marks.points]
-    only = point or (points[0].point if len(points) == 1 else None)
-    outlined, named = (
-        list[Lesion](),
-        any(LESION.search(words_of(each.name or marks.path.name)) for marks in files for each in marks.segments),
-    )
-    for marks in files:
-        for each in _wanted(marks, segment, by_name=named):
-            try:
-                outlined.append(Lesion(marks, each, only, marked_region([each], only, NEAR_MM)))
-            except InputError as error:
-                outlined += [] if only else [Lesion(marks, each, doubt=str(error))]
-    if point or (only and outlined):
-        return outlined
-    return outlined + points if not only else points
-
-
-def _wanted(marks: Marks, segment: str, *, by_name: bool) -> list[Segment]:
-    """Without a pick: those that are called a lesion if any of the study is, and else all that are no organ."""
-    if segment:
-        with suppress(InputError):
-            return named_segments(marks.segments, segment)
-        return []
-    names = {each: words_of(each.name or marks.path.name) for each in marks.segments}
-    return [
-        each
-        for each, name in names.items()
-        if (LESION.search(name) if by_name else not NO_LESION.search(name) or (len(names) > 1 and not each.name))
-    ]

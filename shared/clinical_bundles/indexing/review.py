@@ -16,7 +16,7 @@ from ..io.open import naming
 from ..io.slices import WholeSlice, whole_slice, window_of
 from .archive import Archive
 from .cases import Found
-from .marks import Lesion
+from .lesions import Lesion
 
 SIDE, MOST_TILES, ROWS_A_PAGE, MOST_LEFT_OUT = 200, 12, 200, 200
 MARK = (255, 170, 0)
@@ -25,8 +25,9 @@ MARK = (255, 170, 0)
 def card_of(found: Found, archive: Archive, folder: Path) -> dict[str, Any]:
     """What the page shows of a row. Its pictures are written, and a series that cannot be read gets a ``fault``."""
     choice, lesion = found.choice, found.lesion
-    point = lesion.center_lps_mm if lesion else found.point
-    shown = list(choice.chosen.items()) or [("", each) for each in choice.candidates[:MOST_TILES]]
+    point, shown = found.point_lps_mm, list(choice.chosen.items())
+    if not shown or found.study.folder:  # Nothing is fetched only to show it.
+        shown += [("", each) for each in choice.candidates if each not in choice.chosen.values()][:MOST_TILES]
     tiles, slices = list[dict[str, str]](), dict[int, WholeSlice]()
     for at, (role, series) in enumerate(shown):
         tiles.append({"role": role, "series": str(series), "picture": "", "fault": ""})
@@ -44,7 +45,7 @@ def card_of(found: Found, archive: Archive, folder: Path) -> dict[str, Any]:
             _picture(whole, window, lesion, point if series.plane else None).save(file, "JPEG", quality=88)
     drawn_on = f", drawn on series {lesion.marks.series[0].name()}" if lesion and len(lesion.marks.series) == 1 else ""
     return {
-        "study": f"{found.study} {found.study.accession}",
+        "study": f"study {found.study.accession} {found.study}",
         "reason": choice.reason if choice.chosen else "",
         "lesion": f"{lesion}{drawn_on}" if lesion else "",
         "tiles": tiles,

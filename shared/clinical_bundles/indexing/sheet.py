@@ -1,7 +1,9 @@
 """The user's sheet, and which studies each of its rows means."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -24,7 +26,8 @@ NAMES = {
     "date": ("study date", "exam date", "scan date", "mri date", "ct date", "date"),
 }
 # The manifest's own columns that a sheet may have, in any spelling.
-KNOWN = ("id", "patient_id", "x", "y", "z", "mask", "markups", "segment", "series_uid")
+PLACE = ("x", "y", "z", "mask", "markups", "segment")
+KNOWN = ("id", "patient_id", "series_uid", *PLACE)
 PATHS = ("mask", "markups")
 
 
@@ -41,6 +44,18 @@ class Entry:
 
     def __str__(self) -> str:
         return f"row {self.number} of the sheet ({self.patient or self.accession})"
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """The cells that say where its lesion is."""
+        return {name: self.cells[name] for name in PLACE if self.cells.get(name, "") != ""}
+
+    @property
+    def point(self) -> tuple[float, ...] | None:
+        with suppress(ValueError, KeyError):
+            point = tuple(float(self.cells[axis]) for axis in "xyz")
+            return point if all(map(math.isfinite, point)) else None
+        return None
 
 
 def read_sheet(path: Path, id_column: str = "") -> list[Entry]:

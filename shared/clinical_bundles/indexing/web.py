@@ -21,6 +21,10 @@ MOST_STUDIES, PAGE = 20_000, 500
 AS_STORED = (("application/dicom", "*"),)
 
 
+class PacsUnreachable(InputError):
+    """The trouble is not with one study, so a command stops and can go on later."""
+
+
 def pacs_session() -> "Session":
     """With the environment's bearer token, or its user and password."""
     from requests import Session
@@ -113,11 +117,13 @@ class WebArchive(Archive):
             yield
         except HTTPError as error:
             if (status := error.response.status_code if error.response is not None else 0) in (401, 403):
-                raise InputError(f"{self.address} refused the login; set {USER} and {PASSWORD}, or {TOKEN}") from None
+                raise PacsUnreachable(f"{self.address} refused the login; set {USER} and {PASSWORD}, or {TOKEN}") from None
             raise InputError(f"{self.address} answered with status {status}; is it a DICOMweb address?") from None
+        except (RequestException, RetryError) as error:
+            raise PacsUnreachable(f"{self.address} gave no DICOMweb answer ({type(error).__name__})") from None
         except InputError:
             raise
-        except (RequestException, RetryError, ValueError, KeyError, TypeError, AttributeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{self.address} gave no DICOMweb answer ({type(error).__name__})") from None
 
 

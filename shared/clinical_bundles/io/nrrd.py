@@ -57,7 +57,7 @@ def open_nrrd_layers(path: Path, build: Build) -> tuple[list[Volume], list[tuple
 def _segments(path: Path, header: dict[str, Any]) -> list[tuple[int, int, str]]:
     """Until Slicer 4.11 each segment had a layer of its own. pynrrd drops the letters of a name that are not ASCII."""
     with path.open("rb") as file:
-        lines = b"".join(takewhile(lambda line: line.strip(), file)).decode(errors="replace")
+        lines = b"".join(takewhile(lambda line: line not in (b"\n", b"\r\n"), file)).decode(errors="replace")
     names = {int(at): name.strip() for at, name in re.findall(r"^Segment(\d+)_Name:=(.*)$", lines, re.MULTILINE)}
     return [
         (int(header.get(f"Segment{at}_Layer", at)), int(header.get(f"Segment{at}_LabelValue", 1)), name)

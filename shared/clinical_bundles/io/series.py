@@ -147,12 +147,11 @@ def volumes_of(stacks: Sequence[Stack]) -> list[Series]:
             passes = passes if fault else passes_of(own[0], _only)
         except InputError as error:
             fault = str(error)
-        records = [
+        found += [
             _volume(frames, part=part, parts=len(passes), files=files, fault=fault)
             for part, frames in enumerate(passes, 1)
         ]
-        found += _with_own_times(records)
-    return found
+    return _with_own_times(found)
 
 
 def _only(copies: Stack) -> Frame:
@@ -161,15 +160,17 @@ def _only(copies: Stack) -> Frame:
     return copies[0]
 
 
-def _with_own_times(passes: list[Series]) -> list[Series]:
-    """GE gives all passes the time of the first, and their delays as TriggerTime."""
-    start = passes[0].start_s
-    if start is None or len({each.start_s for each in passes}) == len(passes):
-        return passes
-    delays = [min(frame.moment.trigger_ms for frame in each.frames) / 1000 for each in passes]
-    known = len(set(delays)) == len(passes)
-    times = [start + delay - delays[0] if known or not at else None for at, delay in enumerate(delays)]
-    return [replace(each, start_s=time) for each, time in zip(passes, times, strict=True)]
+def _with_own_times(volumes: list[Series]) -> list[Series]:
+    """GE gives all phases the time of the first, and their delays as TriggerTime. Without that, theirs is unknown."""
+    delays = {each: min(frame.moment.trigger_ms for frame in each.frames) / 1000 for each in volumes}
+    timed, taken = [], set[tuple[str, float]]()
+    for volume in volumes:
+        if (start := volume.start_s) is not None:
+            start += delays[volume] - min(delays[each] for each in volumes if each.start_s == volume.start_s)
+            volume = replace(volume, start_s=None if (volume.uid, start) in taken else start)
+            taken.add((volume.uid, start))
+        timed.append(volume)
+    return timed
 
 
 def _volume(frames: Stack, **known: Any) -> Series:
