@@ -131,7 +131,9 @@ def own_kind_of_regions(variant, manifest, folder, settings):
     return Recipe.of_variant("tavit", variant, manifest=manifest, **settings), manifest
 
 
-@pytest.mark.parametrize(("bundle", "variant"), [(bundle, each) for bundle in SMALL for each in variants(bundle) if each != "outcome"])
+@pytest.mark.parametrize(
+    ("bundle", "variant"), [(bundle, each) for bundle in SMALL for each in variants(bundle) if each != "outcome"]
+)
 def test_every_variant_takes_a_training_step_and_predicts(manifests, tmp_path, bundle, variant):
     settings = SMALL[bundle] | (TINY.get(bundle, {}) if variant == "paper" or bundle == "cxr_report" else {})
     recipe, manifest = Recipe.of_variant(bundle, variant, **settings | {"epochs": 1}), manifests[bundle]

@@ -1,7 +1,7 @@
 """One patient's studies, outlines and rows of the sheet as rows of a manifest."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 

@@ -4,26 +4,20 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from ..errors import InputError, suggestion
 from ..io import filling
-from ..io.series import OUTLINES
 from ..io.unfinished import UNFINISHED
 from ..locations import bundle_folder, overlay_files
-from .archive import Study, in_order
 from .cases import Cases
 from .choice import Chooser
 from .draft import Draft
 from .folder import FolderArchive
-from .marks import NOT_ATTACHED, Owners, is_marks_file
 from .patients import Patient, asked_for, attach_files, patients_of_headers, patients_of_sheet
 from .review import card_of, write_review
-from .sheet import Entry, Join, patient_of, read_sheet
+from .sheet import Entry, read_sheet
 from .sources import chooser_of, is_address
 from .web import PacsUnreachable, WebArchive
 

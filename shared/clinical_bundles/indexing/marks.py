@@ -1,6 +1,5 @@
 """The outlines and markups in an export: whose they are, and on which series they lie."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass

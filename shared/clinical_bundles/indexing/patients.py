@@ -51,7 +51,9 @@ def patients_of_headers(studies: Sequence[Study], *, together: bool) -> list[Pat
     return list(patients.values())
 
 
-def patients_of_sheet(studies: Sequence[Study], entries: Sequence[Entry], root: Path | None, draft: Draft) -> list[Patient]:
+def patients_of_sheet(
+    studies: Sequence[Study], entries: Sequence[Entry], root: Path | None, draft: Draft
+) -> list[Patient]:
     join, joined = Join(studies, entries, root), []
     for entry in entries:
         try:
@@ -96,5 +98,3 @@ def attach_files(
     for study in archive.studies() if dicom_too else ():
         for series in (each for each in archive.series(study) if each.modality in OUTLINES):
             give(Path(series.files[0]), owners.named(patient_of(study)) or owners.named(study.uid))
-
-

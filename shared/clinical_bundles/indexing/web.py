@@ -117,7 +117,9 @@ class WebArchive(Archive):
             yield
         except HTTPError as error:
             if (status := error.response.status_code if error.response is not None else 0) in (401, 403):
-                raise PacsUnreachable(f"{self.address} refused the login; set {USER} and {PASSWORD}, or {TOKEN}") from None
+                raise PacsUnreachable(
+                    f"{self.address} refused the login; set {USER} and {PASSWORD}, or {TOKEN}"
+                ) from None
             raise InputError(f"{self.address} answered with status {status}; is it a DICOMweb address?") from None
         except (RequestException, RetryError) as error:
             raise PacsUnreachable(f"{self.address} gave no DICOMweb answer ({type(error).__name__})") from None
