@@ -99,7 +99,7 @@ def simulate_liver(
     seed: int = 0,
     phases: Sequence[str] = PHASES,
     modality: str = "MR",
-    signs: str = "means",
+    signs: str = "mosaic",
 ) -> None:
     """One lesion a patient, with a file a phase. Phases of other names are spread from arterial to delayed.
 
