@@ -11,7 +11,7 @@ import clinical_bundles
 from clinical_bundles.engine import Recipe
 from clinical_bundles.tasks.hcc_grading.missing import Patterns
 from clinical_bundles.tasks.hcc_grading.simulation import PHASES
-from commands import SMALL, absolute_rows, cli, train, write
+from commands import SMALL, absolute_rows, cli, read, train, write
 
 QUICK = SMALL["hcc_grading"] | {"figures": []}
 
@@ -81,6 +81,7 @@ def test_a_phase_that_one_grade_or_the_whole_cohort_lacks_is_never_used(rows, tm
     lacking = [row | {"pre_contrast": "", "delayed": row["delayed"] * (row["who"] != "poor")} for row in rows]
     options = ["--manifest", write(tmp_path / "m.csv", lacking), "--output_dir", tmp_path / "study", "--only_folds", 0]
     cli("study", "hcc_grading", *options, "--epochs", 1, "--least_steps", 1, "--register", "false")
+    assert {"default", "enhancement"} <= {row["variant"] for row in read(tmp_path / "study" / "results.csv")}
     run = tmp_path / "study" / "runs" / "default" / "fold0-seed0"
     assert "does not use pre_contrast, delayed" in (run / "docs" / "README.md").read_text()
     whole, without = (clinical_bundles.load(run).predict([row])[0] for row in (rows[0], rows[0] | {"delayed": ""}))

@@ -3,7 +3,7 @@
 from .assets import HideInputs, LesionAssets
 from .cohort import LiverLesions
 from .encoders import MCF3DCNN, ResNet3D, SEDenseNet3D, SEResNet3D
-from .figures import confusion_matrix, embeddings, lesion_cases, lesion_picture, phase_weights
+from .figures import embeddings, lesion_cases, lesion_picture, phase_weights
 from .grades import grade_classes, groups_in
 from .loss import GradeLoss
 from .networks import CurveEncoder, Grader

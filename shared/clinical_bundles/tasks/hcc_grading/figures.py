@@ -27,21 +27,6 @@ def _phases(row: Any) -> list[str]:
     return [name.removeprefix("weight_") for name in row if name.startswith("weight_")]
 
 
-def confusion_matrix(evidence: Evidence) -> Panel:
-    cases, grades = evidence.scores.per_case(evidence.rows), evidence.scores.grades
-    table = evidence.scores.confusion(cases["truth"], cases["chosen"])
-    figure = new_figure(3.8, 3.3)
-    axes = figure.subplots()
-    axes.imshow(table, cmap="Blues", vmin=0)
-    for (row, column), count in np.ndenumerate(table):
-        axes.text(
-            column, row, str(count), ha="center", va="center", color="white" if count > table.max() / 2 else "black"
-        )
-    places = range(len(grades))
-    axes.set(xticks=places, xticklabels=grades, yticks=places, yticklabels=grades, xlabel="predicted", ylabel="true")
-    return Panel("Confusion matrix", "Numbers of lesions.", figure)
-
-
 def embeddings(evidence: Evidence) -> Panel | None:
     count = min(len(evidence.rows), MOST_EMBEDDED)
     if count < 6:

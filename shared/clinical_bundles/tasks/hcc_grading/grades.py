@@ -90,7 +90,11 @@ def grade_classes(*, grading: str, groups: Sequence[object] | None = ()) -> tupl
 
 def class_of(text: str, grading: str, classes: Sequence[str]) -> str:
     """The one of a run's classes that holds all grades that a cell names."""
-    span, spans = set(parse_group(text, grading)[1]), {name: set(parse_group(name, grading)[1]) for name in classes}
+    try:
+        span = set(parse_group(text, grading)[1])
+    except InputError as error:
+        raise InputError(f"{error}; or low or high") from None
+    spans = {name: set(parse_group(name, grading)[1]) for name in classes}
     if holding := [name for name, own in spans.items() if span <= own]:
         return holding[0]
     known = f"this run's classes ({', '.join(classes)})"
