@@ -129,10 +129,11 @@ def test_the_livers_signal_leaves_out_air_chest_wall_and_bone(outside, columns):
 
 
 def test_the_liver_beside_a_real_lesion_under_the_ribs(real_data):
-    """The plain mean around this lesion is under 70 HU in the last phase."""
+    """Balls in the liver 35 and 60 mm behind it have 60, 96 and 102 HU. The plain mean around it is far lower."""
     row = {"id": "a", "image": real_data / "multiphase" / "HCC_011", "x": -115.6, "y": -45.3, "z": -170}
-    liver_hu = 200 * enhancement(crop(row, modality="CT", phases=["arterial", "portal", "delayed"]))[:, 2] - 100
-    np.testing.assert_allclose(liver_hu, [65, 108, 108], atol=5)
+    for size_mm, tolerance_hu in ((60, 3), ("", 11)):  # The default 40 mm leave some of the lesion around.
+        image = crop(row | {"size_mm": size_mm}, modality="CT", phases=["arterial", "portal", "delayed"])
+        np.testing.assert_allclose(200 * enhancement(image)[:, 2] - 100, [60, 96, 102], atol=tolerance_hu)
 
 
 def test_rescaling_is_linear_in_the_logits():
