@@ -61,9 +61,16 @@ def test_an_evaluation_is_against_the_outcome(outcomes, tmp_path):
     assert "Left out: no class by the reference standard" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.skip
 def test_fine_tuning_learns_the_outcome_and_gives_no_rating(runs, outcomes, tmp_path):
     settings = SMALL["nodule_rating"] | {"epochs": 12, "figures": []}
     run = train("nodule_rating", outcomes, tmp_path / "run", initial_weights=str(runs["nodule_rating"]), **settings)
     assert metrics(run / "eval")["auc"] > 0.7
     assert {row["malignancy"] for row in read(run / "eval" / "predictions.csv")} == {""}
+    rated = infer(run, write(tmp_path / "m.csv", absolute_rows(outcomes)[:1]), tmp_path / "out", pictures=True)[0]
+    assert rated["malignancy"] == "" and 0 < float(rated["malignancy_probability"]) < 1
+
+
+def test_a_label_that_the_manifest_lacks_is_named(manifests, outcomes, tmp_path):
+    for manifest, learn, cause in ((outcomes, False, "--learn_outcome"), (manifests["nodule_rating"], True, "outcome")):
+        with pytest.raises(SystemExit, match=cause):
+            train("nodule_rating", manifest, tmp_path / str(learn), learn_outcome=learn, **SMALL["nodule_rating"])

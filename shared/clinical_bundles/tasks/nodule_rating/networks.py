@@ -71,6 +71,7 @@ class MultiTaskNetwork(nn.Module, BeginsTraining, Calibrates, GivesFeatures, Res
         two_stage: predict malignancy from the predicted attributes alone, which it does not train.
         masked: the heads also get the size and density of the voxels in ``mask``.
         calibration: slope and offset from the malignancy score to the logit. Validation cases adjust them.
+        outcome: the malignancy head learns the log odds of a 0/1 ``outcome``, and gives no rating.
 
     Shape:
         - image: ``(batch, slices, rows, columns)`` in Hounsfield units; the middle ``view`` pixels are used.
@@ -96,16 +97,20 @@ class MultiTaskNetwork(nn.Module, BeginsTraining, Calibrates, GivesFeatures, Res
         two_stage: bool = False,
         masked: bool = False,
         calibration: Sequence[float] = (1.0, 0.0),
+        outcome: bool = False,
     ) -> None:
         super().__init__()
         self.ratings, self.outputs = ratings_of(tasks), outputs_of(objective)
         if members < 1 or (two_stage and (len(tasks) < 2 or "malignancy" not in tasks)):
             raise InputError("wanted at least one member, and for two_stage malignancy and another task")
+        if outcome and "malignancy" not in tasks:
+            raise InputError("learning an outcome needs malignancy among the tasks")
+        self.outcome, self.first_calibration = outcome, (1.0, 0.0) if outcome else tuple(calibration)
         self.view, self.masked, self.symmetries = view, masked, range(SYMMETRIES if flips else 1)
         self.members = nn.ModuleList(
             _Member(encoder(), list(self.ratings), self.outputs, two_stage, masked) for _ in range(members)
         )
-        self.register_buffer("calibration", torch.tensor(calibration, dtype=torch.float32))
+        self.register_buffer("calibration", torch.tensor(self.first_calibration, dtype=torch.float32))
         self.register_buffer("class_values", torch.zeros(len(self.ratings), self.outputs))
         self.register_buffer("learned", torch.zeros(len(self.ratings), dtype=torch.bool))
 
@@ -130,7 +135,7 @@ class MultiTaskNetwork(nn.Module, BeginsTraining, Calibrates, GivesFeatures, Res
         if "malignancy" in self.ratings:
             logit = self.calibration[0] * self._malignancy_score(raw) + self.calibration[1]
             learned = self.learned[list(self.ratings).index("malignancy")]
-            result["malignancy_logit"] = torch.where(learned, logit, torch.nan)
+            result["malignancy_logit"] = logit if self.outcome else torch.where(learned, logit, torch.nan)
         return result
 
     def attention(self, image: Tensor) -> Tensor:
@@ -154,6 +159,11 @@ class MultiTaskNetwork(nn.Module, BeginsTraining, Calibrates, GivesFeatures, Res
                 member.encoder.load_pretrained()
         for at, (task, rating) in enumerate(self.ratings.items()):
             values = np.array([each[task] for each in labels], float)
+            if task == "malignancy":
+                # A rating's scale and an outcome's log odds need different calibrations.
+                if self.outcome == bool(self.learned[at]):
+                    self.calibration.copy_(torch.tensor(self.first_calibration))
+                values = np.full_like(values, np.nan) if self.outcome else values
             classes = (
                 rating.classes(values, self.outputs) if self.outputs > 1 else np.where(np.isnan(values), NO_CLASS, 0)
             )
@@ -161,22 +171,26 @@ class MultiTaskNetwork(nn.Module, BeginsTraining, Calibrates, GivesFeatures, Res
             self.learned[at] = bool((classes != NO_CLASS).any())
             for each in np.unique(classes[classes != NO_CLASS]):
                 self.class_values[at, each] = rating.to_scale(torch.tensor(values[classes == each])).mean()
-        if not self.learned.any():
-            raise InputError(f"the training cases have no labels for {', '.join(self.ratings)}")
+        outcomes = not np.isnan([each.get("outcome", np.nan) for each in labels]).all()
+        if self.outcome and not outcomes:
+            raise InputError("learn_outcome is true, but no training case has a value in the column outcome")
+        if not (self.outcome or self.learned.any()):
+            hint = "; to learn their outcome, give --learn_outcome true" * outcomes
+            raise InputError(f"the training cases have no labels for {', '.join(self.ratings)}{hint}")
 
     def calibrate(self, validation: Sequence[tuple[Mapping[str, Tensor], Mapping[str, Tensor]]]) -> None:
         """Platt scaling, held near its starting values so that a few dozen cases cannot swing it."""
         if "malignancy" not in self.ratings:
             return
         scores = torch.cat([self._malignancy_score(output["raw"]) for output, _ in validation]).cpu().numpy()
-        rated = torch.cat([batch["malignancy"] for _, batch in validation]).cpu().numpy()
-        classes = RATINGS["malignancy"].classes(rated, 2)
+        known = torch.cat([batch["outcome" if self.outcome else "malignancy"] for _, batch in validation]).cpu().numpy()
+        classes = np.nan_to_num(known, nan=NO_CLASS) if self.outcome else RATINGS["malignancy"].classes(known, 2)
         scores, signs = scores[classes != NO_CLASS].astype(float), 2.0 * classes[classes != NO_CLASS] - 1
-        slope, offset = self.calibration.tolist()
+        (slope, offset), spread = self.calibration.tolist(), 0.7 if self.outcome else 0.3
 
         def cost(change: np.ndarray) -> float:
             logits = slope * np.exp(change[0]) * scores + offset + change[1]
-            return np.logaddexp(0, -signs * logits).sum() + (change**2).sum() / (2 * 0.3**2)
+            return np.logaddexp(0, -signs * logits).sum() + (change**2).sum() / (2 * spread**2)
 
         change = minimize(cost, np.zeros(2)).x
         self.calibration.copy_(torch.tensor([slope * np.exp(change[0]), offset + change[1]]))
@@ -186,7 +200,7 @@ class MultiTaskNetwork(nn.Module, BeginsTraining, Calibrates, GivesFeatures, Res
 
     def stock_loss(self, loss: StockLoss, output: Any, batch: Batch) -> Tensor:
         """On each member's outputs for the known labels: scaled ratings, or one-hot classes."""
-        wanted, known = targets_of(batch, self.ratings, self.outputs)
+        wanted, known = targets_of(batch, self.ratings, self.outputs, self.outcome)
         wanted = (
             wanted[known][:, None] if self.outputs == 1 else nn.functional.one_hot(wanted[known], self.outputs).float()
         )

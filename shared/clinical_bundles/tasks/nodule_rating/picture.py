@@ -90,6 +90,8 @@ def _values(axes: Axes, view: CaseView) -> None:
     axes.set_axis_off()
     lines = []
     for name, (label, form) in FORMATS.items():
+        if name == "malignancy_probability" and view.row.get("malignancy") is None:  # The run learned outcomes.
+            label = "Malignant, probability"
         if view.row.get(name) is not None:
             truth = view.row.get(f"true_{name}")
             lines.append((label, form.format(view.row[name]) + ("" if truth is None else f" ({truth:.1f})")))
