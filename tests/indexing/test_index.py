@@ -202,6 +202,7 @@ def test_outlines_and_markups_go_to_their_series(tmp_path):
         ("3", "", "", ""),
     ]
     assert [bool(row["unsettled"]) for row in rows] == [False, False, True, False, True, True]
+    assert rows[1]["image"] == "../in/P2/ct" and not (tmp_path / "out" / "images").exists()
     assert 'segment 2 "b"' in rows[2]["candidates"] and len(left_out) == 2
     write(sheet, [{"MRN": name, "Segment": pick} for name, pick in (("P2", ""), ("P2", ""), ("P3", "b"), ("P3", "1"))])
     rows, _ = indexed("nodule_rating", source, tmp_path / "twice", "--sheet", sheet)

@@ -16,18 +16,22 @@ from ..errors import InputError
 from ..io import Series, atomic_write, digest
 from ..io.dicom_tags import read_tags
 from ..io.open import MAX_FILES
-from ..io.series import series_in
+from ..io.series import OUTLINES, series_in
 from .archive import Archive, Study, in_order, series_folder, study_folder
 
 FILES_A_STEP = 500
-# A file that is no part of a study has no study. One that cannot be read has a fault.
+# A file that is no part of a study has no study. One that cannot be read has a fault. Outlines and reports, which
+# often lie apart from their study, are not scanned.
 TABLES = """
+    PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
-    CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp INTEGER, study TEXT, fault TEXT, tags TEXT);
-    CREATE INDEX IF NOT EXISTS by_study ON files (study, path, stamp);
+    CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp INT, study TEXT, scanned INT, fault TEXT, tags TEXT);
+    CREATE INDEX IF NOT EXISTS by_study ON files (study, path, stamp, scanned);
     CREATE TEMP TABLE seen (path BLOB PRIMARY KEY) WITHOUT ROWID;
 """
+# The first and the last path of a study's scans, or else of its other files.
+ENDS = "coalesce(min(iif(scanned, path, NULL)), min(path)), coalesce(max(iif(scanned, path, NULL)), max(path))"
 
 
 class FolderArchive(Archive):
@@ -57,7 +61,7 @@ class FolderArchive(Archive):
                 stamps = ((path, _stamp(entry)) for path, entry in step.items())
                 new = [(path, stamp, *_read(step[path].path)) for path, stamp in stamps if known.get(path) != stamp]
                 with self._database:
-                    self._database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", new)
+                    self._database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", new)
                     self._database.executemany("INSERT OR IGNORE INTO seen VALUES (?)", zip(step))
                 bar.update(len(step))
             with self._database:
@@ -85,7 +89,7 @@ class FolderArchive(Archive):
 
     def studies(self, *, patient_id: str = "", accession: str = "", uid: str = "") -> list[Study]:
         found = []
-        query = "SELECT study, min(path), max(path), total(stamp % 999983) FROM files WHERE study > '' GROUP BY study"
+        query = f"SELECT study, {ENDS}, total(stamp % 999983) FROM files WHERE study > '' GROUP BY study"
         for key, first, last, stamp in self._rows(query):
             study_uid, _, patient = key.partition(" ")
             if patient_id in ("", patient) and uid in ("", study_uid):
@@ -105,20 +109,18 @@ class FolderArchive(Archive):
 
     def holding(self, series: Sequence[Series], folder: Path) -> Path:
         key = _key(series[0].study_uid, series[0].patient_id)
-        (ends,) = self._rows("SELECT min(path), max(path) FROM files WHERE study = ?", key)
-        own = _folder_of(*ends)
-        inside = self._rows(
-            "SELECT study, fault FROM files WHERE path > ? AND path < ? LIMIT ?", *_inside(own), MAX_FILES + 1
-        )
-        if len(inside) <= MAX_FILES and set(inside) <= {(key, ""), ("", "")} and not self._holds_skipped(own):
-            return own
+        (ends,) = self._rows(f"SELECT {ENDS} FROM files WHERE study = ?", key)
+        paths = [os.fsencode(file) for each in series for file in each.files]
+        for own in (_folder_of(*ends), _folder_of(min(paths), max(paths))):
+            query = "SELECT study, fault FROM files WHERE path > ? AND path < ? LIMIT ?"
+            inside = self._rows(query, *_inside(own), MAX_FILES + 1)
+            is_own = len(inside) <= MAX_FILES and set(inside) <= {(key, ""), ("", "")}
+            if is_own and not (self._skip and Path(self._skip).is_relative_to(own)):
+                return own
         for each in series:
             for file in each.files:
                 _link(Path(file), series_folder(each, folder) / f"{digest(str(file))}.dcm")
         return study_folder(series[0], folder)
-
-    def _holds_skipped(self, folder: Path) -> bool:
-        return bool(self._skip and Path(self._skip).is_relative_to(folder))
 
     def other_files(self) -> Iterator[tuple[Path, str]]:
         """Each file that is no part of a study, with its fault if it could not be read."""
@@ -146,15 +148,16 @@ def _stamp(entry: os.DirEntry[str]) -> int:
     return (stat.st_mtime_ns + stat.st_size) % 2**62
 
 
-def _read(path: str) -> tuple[str, str, str]:
-    """A file's study, fault and tags."""
+def _read(path: str) -> tuple[str, bool, str, str]:
+    """A file's study, whether it is scanned, its fault and its tags."""
     try:
         headers = read_tags(path)
     except (InputError, OSError) as error:
-        return "", str(error).encode(errors="replace").decode(), ""
-    if not headers or "SeriesInstanceUID" not in headers[0]:  # A DICOMDIR has none.
-        return "", "", ""
-    return _key(headers[0].get("StudyInstanceUID", ""), headers[0].get("PatientID", "")), "", json.dumps(headers)
+        return "", False, str(error).encode(errors="replace").decode(), ""
+    if not headers or "SeriesInstanceUID" not in (tags := headers[0]):  # A DICOMDIR has none.
+        return "", False, "", ""
+    scanned = "Rows" in tags and tags.get("Modality") not in OUTLINES
+    return _key(tags.get("StudyInstanceUID", ""), tags.get("PatientID", "")), scanned, "", json.dumps(headers)
 
 
 def _link(file: Path, target: Path) -> None:

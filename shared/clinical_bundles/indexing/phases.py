@@ -86,14 +86,14 @@ class DynamicPhases(Chooser):
         """A phase is absent only if no volume with other settings may be it."""
         for phase in (phase for phase in self.phases if phase not in chosen and stages_in(phase) != [EARLY]):
             (stage,) = stages_in(phase)
-            for other in others:
-                named = stage_of(other)
-                if named.split()[-1:] == stage.split()[-1:] or (
-                    not named and after_contrast(other) in (None, stage != PRE)
-                ):
-                    raise Unsettled(
-                        f"series {other.name()} may be {phase}, but has other settings than the other phases"
-                    )
+            if other := next((each for each in others if _may_be(each, stage)), None):
+                raise Unsettled(f"series {other.name()} may be {phase}, but has other settings than the other phases")
+
+
+def _may_be(volume: Series, stage: str) -> bool:
+    if named := stage_of(volume):
+        return named == stage or {named, stage} == {ARTERIAL, LATE}
+    return after_contrast(volume) in (None, stage != PRE)
 
 
 def _stand_ins(volumes: Sequence[Series], candidates: Sequence[Series]) -> list[Series]:
@@ -160,4 +160,4 @@ def _alike(one: Series, other: Series) -> bool:
 
 def _only_a_phase(series: Series) -> bool:
     """A description such as "portal" hides the sequence, unless the header has the dimensions."""
-    return "MRAcquisitionType" not in series.tags and len(series.description.split()) < 3 and bool(series.echo_ms)
+    return "MRAcquisitionType" not in series.tags and bool(series.echo_ms and stage_of(series))

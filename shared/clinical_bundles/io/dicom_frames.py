@@ -13,7 +13,7 @@ import pydicom
 from ..errors import InputError
 from .dicom_pixels import philips_scale, read_dataset, rescaled, stored_pixels
 from .dicom_tags import Tags, holder_of, read_tags
-from .headers import Header, day_of
+from .headers import Header, day_of, numbers_of
 from .kinds import COMPONENTS, component_of
 from .volume import AIR_HU, check_size
 
@@ -90,7 +90,7 @@ def _is_slice(tags: Tags) -> bool:
 
 def _frame(file: str | Path, index: int, tags: Tags) -> Frame:
     shape, modality = (int(tags["Rows"]), int(tags["Columns"])), tags.get("Modality", "")
-    x, y, z = _numbers(tags["ImagePositionPatient"])
+    x, y, z = numbers_of(tags["ImagePositionPatient"])
     return Frame(
         file,
         index,
@@ -109,8 +109,8 @@ def _frame(file: str | Path, index: int, tags: Tags) -> Frame:
 
 @lru_cache(maxsize=256)
 def _steps(orientation: str, spacing: str) -> np.ndarray:
-    directions = np.array(_numbers(orientation)).reshape(2, 3)[::-1]
-    return directions * (np.array(_numbers(spacing)) / np.linalg.norm(directions, axis=1))[:, None]
+    directions = np.array(numbers_of(orientation)).reshape(2, 3)[::-1]
+    return directions * (np.array(numbers_of(spacing)) / np.linalg.norm(directions, axis=1))[:, None]
 
 
 def moment_of(tags: Tags) -> Moment:
@@ -125,13 +125,9 @@ def moment_of(tags: Tags) -> Moment:
     )
 
 
-def _numbers(text: str) -> list[float]:
-    return list(map(float, text.replace(",", ".").split("\\")))
-
-
 @lru_cache(maxsize=256)
 def _number(text: str | None) -> float:
-    return _numbers(text)[0] if text else 0.0
+    return numbers_of(text)[0] if text else 0.0
 
 
 def decode(frames: list[Frame]) -> np.ndarray:

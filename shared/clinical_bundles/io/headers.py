@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
+from pydicom.multival import MultiValue
+
 KEYWORDS = (
     *("PatientID", "PatientSex", "PatientBirthDate", "StudyInstanceUID", "StudyDate", "SeriesInstanceUID"),
     *("SeriesDescription", "ScanningSequence", "BodyPartExamined", "ViewPosition", "ImageType", "Modality"),
@@ -86,9 +88,13 @@ def text_of(value: Any) -> str:
 
 def numbers_of(value: Any) -> list[float]:
     """A decimal string's numbers. Some converters write them with the decimal comma of their country."""
-    if isinstance(value, Sequence) and all(isinstance(each, float) for each in value):
+    if isinstance(value, list | MultiValue) and all(isinstance(each, float) for each in value):
         return list(value)
-    return [float(each.replace(",", ".")) for each in text_of(value).split("\\") if each]
+    return [
+        float(each.replace(",", "."))
+        for each in (value if isinstance(value, str) else text_of(value)).split("\\")
+        if each
+    ]
 
 
 def concealed(value: str) -> str:
