@@ -1,5 +1,6 @@
 """An image that a manifest names, opened once for all that need it."""
 
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +24,11 @@ class Source:
     series_uid: str | None = None
     row: int = field(default=0, repr=False, compare=False)
     segment: str | None = None
+
+    @property
+    def world_wide_uid(self) -> str | None:
+        """``series_uid``, unless it holds series numbers, which every study has."""
+        return None if re.fullmatch(r"([\d#; ]|[.,]0+\b)*", self.series_uid or "") else self.series_uid
 
     @classmethod
     def mask_of(cls, row: Row, *, optional: bool) -> "Source | None":
