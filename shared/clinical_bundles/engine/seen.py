@@ -68,7 +68,7 @@ class Seen:
 
 
 def _image_marks(case: Case, crops: Mapping[str, str]) -> set[str]:
-    return {crops[case.id], *(digest(source.series_uid) for source in case.sources() if source.series_uid)}
+    return {crops[case.id], *(digest(uid) for source in case.sources() if (uid := source.world_wide_uid))}
 
 
 def _slow_hashes(salt: str, marks: Iterable[str]) -> list[str]:
