@@ -85,7 +85,10 @@ def test_an_unfinished_run_and_a_study_go_on_with_their_own_recipes(stored, mani
         {"manifest": manifests["tavit"], "output_dir": stored / "study", "only_folds": 0},
     )
     cli("study", "tavit", *flags(settings | options))
-    assert [row["pooled"] for row in read(stored / "study" / "results.csv")] == [row["pooled"] for row in results]
+    now = {(row["variant"], row["score"]): row["pooled"] for row in read(stored / "study" / "results.csv")}
+    # A baseline is fitted again, and now has a cut-off of its own.
+    kept = [row for row in results if row["variant"] == "default" or row["score"] in ("auc", "brier")]
+    assert [now[row["variant"], row["score"]] for row in kept] == [row["pooled"] for row in kept]
     with pytest.raises(SystemExit, match="different settings"):
         cli("study", "tavit", *flags(settings | options | {"epochs": 9}))
     cli("study", "tavit", *flags(settings | options | {"only_folds": "0,1"}))

@@ -58,10 +58,6 @@ class GradeScores(Scores, PerCase, HasGroups, HasClasses):
             found |= {f"{grade}_{name}": masks for name, masks in own.items()}
         return found
 
-    def confusion(self, truth: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """Cases by true grade (rows) and predicted grade."""
-        return confusion(truth, chosen, len(self.grades))
-
     def __call__(self, columns: Columns) -> dict[str, float]:
         truth, chosen, chances = columns["truth"], columns["chosen"], columns["chances"]
         shares = np.bincount(truth, minlength=len(self.grades)) / len(truth)
@@ -76,7 +72,7 @@ class GradeScores(Scores, PerCase, HasGroups, HasClasses):
         return scores
 
     def _scores(self, truth: np.ndarray, chosen: np.ndarray, chances: np.ndarray) -> dict[str, float]:
-        table = self.confusion(truth, chosen)
+        table = confusion(truth, chosen, len(self.grades))
         right, wanted, given = table.diagonal(), table.sum(1), table.sum(0)
         occurs, accuracy = wanted > 0, right.sum() / len(truth)
         steps = np.subtract.outer(*[np.arange(len(self.grades))] * 2)
