@@ -28,16 +28,20 @@ class Results:
     @classmethod
     def of(cls, scores: Scores, rows: Rows, prefix: str = "") -> "Results":
         """``prefix`` goes before the name of each score."""
-        classified, comparisons = Classified.of(scores, rows), []
+        classified, metrics, comparisons = Classified.of(scores, rows), _metrics(scores, rows, prefix), []
         for name in named(rows, COMPARATOR):
             if classified and (found := against_comparator(classified, classified.column(COMPARATOR + name))):
-                comparisons.append({"name": name} | found | {"score": prefix + found["score"]})
+                found = {key: round(value, 6) if isinstance(value, float) else value for key, value in found.items()}
+                score = found["score"] = prefix + found["score"]
+                if found["cases"] == metrics.get("auc_cases"):  # One score of the same cases has one interval.
+                    found |= {f"model_ci_{end}": metrics.get(f"{score}_ci_{end}", np.nan) for end in ("low", "high")}
+                comparisons.append({"name": name} | found)
         subgroups = [
             {"column": name, "group": group} | _metrics(scores, own, prefix)
             for name in named(rows, SUBGROUP)
             for group, own in grouped(rows, SUBGROUP + name).items()
         ]
-        return cls(rows, classified, _metrics(scores, rows, prefix), subgroups, comparisons)
+        return cls(rows, classified, metrics, subgroups, comparisons)
 
 
 def named(rows: Rows, start: str) -> list[str]:
