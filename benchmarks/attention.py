@@ -1,4 +1,4 @@
-"""One TaViT training step, against the same weights in the paper's formula with a time matrix for each head."""
+"""One TaViT training step, against the same weights in the paper's formula, with the emphasis computed once a scan."""
 
 from copy import deepcopy
 
@@ -13,8 +13,9 @@ BATCH, FEATURES = 32, 64
 
 
 class AsWritten(nn.Module):
-    def __init__(self, attention):
+    def __init__(self, attention, regions):
         super().__init__()
+        self.regions = regions
         self.heads, self.qkv, self.out, self.emphasis = (
             attention.heads,
             attention.qkv,
@@ -24,16 +25,16 @@ class AsWritten(nn.Module):
 
     def forward(self, tokens, ages, valid):
         query, key, value = self.qkv(tokens).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        times = ages[:, None, :, None].expand(-1, self.heads, -1, ages.shape[1])
-        a, c = (F.softplus(raw)[:, None, None] for raw in (self.emphasis.raw_slope, self.emphasis.raw_offset))
-        scores = (query @ key.mT).relu() * (1 / (1 + (a * times - c).exp())) / query.shape[-1] ** 0.5
+        a, c = (F.softplus(raw)[:, None] for raw in (self.emphasis.raw_slope, self.emphasis.raw_offset))
+        emphasis = (c - a * ages[:, None, :: self.regions]).sigmoid().repeat_interleave(self.regions, 2)
+        scores = (query @ key.mT).relu() * (emphasis / query.shape[-1] ** 0.5)[..., None]
         return self.out((scores.softmax(-1) @ value).transpose(1, 2).flatten(2))
 
 
-def as_written(network):
+def as_written(network, regions):
     copy = deepcopy(network)
     for block in copy.blocks:
-        block.attention = AsWritten(block.attention)
+        block.attention = AsWritten(block.attention, regions)
     return copy
 
 
@@ -56,7 +57,7 @@ def main():
         ours = Recipe.of_variant("tavit", "tavit", encoder=encoder, focus=0.0)["network_def"].train()
         for block in ours.blocks:  # As our trainer does.
             block.attention.chunked = True
-        theirs, count = as_written(ours), scans * regions
+        theirs, count = as_written(ours, regions), scans * regions
         ages = (3 * torch.rand(BATCH, 1) * torch.arange(scans)).repeat_interleave(regions, 1)
         inputs = torch.randn(BATCH, count, FEATURES), ages, torch.ones(BATCH, count, dtype=torch.bool)
         steps = [stepper(each, inputs, torch.arange(BATCH) % 2.0) for each in (ours, theirs)]

@@ -16,7 +16,7 @@ from timing import side_by_side
 from clinical_bundles.data import collate
 from clinical_bundles.engine import CheckedCohort, Recipe
 
-COHORTS = {"tavit": (320, {}), "hcc_grading": (40, {"register": False})}
+COHORTS = {"tavit": (320, {}), "hcc_grading": (40, {"register": False, "least_steps": 1})}
 
 
 def stock_steps(recipe):
@@ -40,6 +40,7 @@ def restacked(item):
 
 def trainer_of(bundle, cohort, settings, *, stock_data=False):
     recipe = Recipe.of_variant(bundle, epochs=1, **settings)
+    recipe.assets.prepare(cohort.cases, None)
     recipe["train::dataset"].fill(cohort.cases, cohort.store)
     getattr(recipe["network"], "begin_training", lambda *_, **__: None)(
         [case.labels for case in cohort.cases], fresh=True

@@ -9,12 +9,12 @@ from functools import cached_property
 from pathlib import Path
 
 from monai.transforms import Randomizable
-from tqdm import tqdm
 
 from .. import ranks
 from ..contracts import ChoosesCaching
 from ..data import Case, CaseStore, Covariates, CropCache, FileCheck, describe, each_read
 from ..errors import InputError, fault_list
+from ..io.progress import progress
 from ..metrics import HasClasses
 from ..metrics.intervals import LEAST_TO_COMPARE
 from ..metrics.operating_point import given_point
@@ -79,8 +79,8 @@ class CheckedCohort:
             check(case)
             return store.check(case)
 
-        progress = tqdm(each_read(read, cases), "Reading", len(cases), unit="case", leave=False, disable=quiet or None)
-        digests = {case.id: found for found, case in zip(progress, cases, strict=True) if found}
+        checked = progress(each_read(read, cases), "Reading", len(cases), quiet=quiet)
+        digests = {case.id: found for found, case in zip(checked, cases, strict=True) if found}
         if splits := recipe.get("splits"):
             splits.note_faults(cases, digests)
         rows = sorted((row for case in cases for row in case.rows), key=lambda row: row.number)

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from tqdm import tqdm
 
 from .. import ranks
 from ..contracts import HasFrozenParts
 from ..data import Case, CaseStore
 from ..data.cache import Arrays, cached_arrays
 from ..errors import InputError
+from ..io.progress import progress
 from .model import Model
 
 
@@ -42,7 +42,7 @@ def with_features(model: Model, store: CaseStore, cases: Sequence[Case], *, quie
         return store[case] | found
 
     extended = CaseStore(features)
-    for case in tqdm(ranks.share(cases), "Encoding", unit="case", leave=False, disable=quiet or None):
+    for case in progress(ranks.share(cases), "Encoding", quiet=quiet):
         extended[case]
     return extended
 

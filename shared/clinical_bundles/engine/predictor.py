@@ -12,6 +12,7 @@ from ..contracts import Prediction, Screens
 from ..data import Case, CaseStore, FileCheck, each_read
 from ..errors import InputError
 from ..io import Journal, signature
+from ..io.progress import progress
 from ..locations import bundle_folder
 from .model import Model, has_number
 from .recipe import Recipe
@@ -79,7 +80,11 @@ class Predictor:
         # By id, so that the order of the rows changes no batch and so no digit.
         order = sorted(range(len(cases)), key=lambda at: cases[at].id)
         groups = [order[start : start + CASES_AT_ONCE] for start in range(0, len(order), CASES_AT_ONCE)]
-        found = ranks.unshared(list(map(rows_of, ranks.share(groups)))) if together else map(rows_of, groups)
+        if together:
+            own = progress(ranks.share(groups), f"Predicting {CASES_AT_ONCE} cases a step", quiet=not ranks.is_writer())
+            found = ranks.unshared(list(map(rows_of, own)))
+        else:
+            found = list(map(rows_of, groups))
         rows = dict(zip(order, chain.from_iterable(found), strict=True))
         return [rows[at] for at in range(len(cases))]
 
