@@ -30,7 +30,7 @@ class Radiomics:
 
     def __init__(self, *, crop: CropPhases) -> None:
         if not find_spec("mirp"):
-            raise InputError("the radiomics baseline needs: pip install mirp")
+            raise InputError("the radiomics baseline needs: pip install 'mirp>=2.7,<3'")
         logging.basicConfig(level=logging.WARNING)  # Or MIRP makes the root logger print two lines for each image.
         self.crop = crop
 
