@@ -1,6 +1,8 @@
 """The `clinical-bundles` command. Heavy imports wait until a command needs them."""
 
 import shutil
+from collections.abc import Callable
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -275,26 +277,15 @@ def install_label() -> None:
 
 
 def main() -> None:
+    calls: list[Callable[[], None]] = []
+
+    def noting(command: Callable[..., None]) -> Callable[..., None]:
+        """Fire refuses a mistyped option only after it has called the command, so the work waits until it is done."""
+        return wraps(command)(lambda *values, **options: calls.append(partial(command, *values, **options)))
+
+    commands = (init, prepare, index, detect, follow, growth, extract, check, study, recalibrate, train_outliner)
     with short_errors():
-        fire.Fire(
-            {
-                command.__name__.replace("_", "-"): command
-                for command in (
-                    init,
-                    prepare,
-                    index,
-                    detect,
-                    follow,
-                    growth,
-                    extract,
-                    check,
-                    study,
-                    recalibrate,
-                    train_outliner,
-                    export,
-                    serve,
-                    install_label,
-                )
-            },
-            name="clinical-bundles",
-        )
+        named = {each.__name__.replace("_", "-"): noting(each) for each in (*commands, export, serve, install_label)}
+        fire.Fire(named, name="clinical-bundles")
+        for call in calls:
+            call()

@@ -132,3 +132,9 @@ def test_the_scaler_resumes_and_an_epoch_of_skipped_steps_stops_the_run(manifest
     saved = torch.load(RunFolder(tmp_path).checkpoint)["scaler"]
     train("tavit", manifests["tavit"], tmp_path, **settings)
     assert float16[1].get_scale() <= saved["scale"] < 2**16
+
+
+def test_a_mistyped_option_is_refused_before_the_work(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        cli("init", "tavit", tmp_path / "mine", "--variant", "tevit")
+    assert "--variant" in capsys.readouterr().err and not (tmp_path / "mine").exists()
