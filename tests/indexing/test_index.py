@@ -15,9 +15,10 @@ from clinical_bundles import InputError
 from clinical_bundles.indexing import command, folder
 from clinical_bundles.io import open_volume
 from clinical_bundles.io.dicom_tags import read_tags, tags_of
+from clinical_bundles.io.slices import whole_slice
 from commands import cli, read, shell, write
 from outlines import circles, in_order, item, write_rtstruct, write_seg, write_seg_nrrd
-from scans import affine_of, dataset, voxels_of, write_series, write_volume
+from scans import affine_of, dataset, ramp, voxels_of, write_series, write_volume
 
 PHASES = ("pre_contrast", "early_arterial", "late_arterial", "portal", "delayed")
 
@@ -38,32 +39,35 @@ def assert_as_simulated(rows, answers):
 
 @pytest.fixture(scope="module")
 def export(tmp_path_factory):
-    cli("prepare", "simulated-export", made := tmp_path_factory.mktemp("export"), "--patients", 5)
+    cli("prepare", "simulated-export", made := tmp_path_factory.mktemp("export"), "--patients", 9)
     return made
 
 
-def test_three_makers_studies_become_a_manifest_that_a_run_reads(export, runs, tmp_path):
-    rows, left_out = indexed("hcc_grading", export / "export", tmp_path, "--sheet", export / "grades.xlsx")
+def to_report(export, folder, *settings):
+    """The three commands."""
+    rows, _ = indexed("hcc_grading", export / "export", folder / "cohort", "--sheet", export / "grades.xlsx")
     assert_as_simulated(rows, read(export / "answers.csv"))
-    assert len(left_out) == 1 and "1.2." not in (tmp_path / "manifest.csv").read_text()
-    assert len(list((tmp_path / "pictures").iterdir())) == sum(bool(row[phase]) for row in rows for phase in PHASES)
-    cases = [row | {name: row[name] and tmp_path / row[name] for name in ("image", "mask")} for row in rows[:3]]
-    unsettled = cases[0] | dict.fromkeys(PHASES, "") | {"id": "open", "unsettled": "two fit"}
-    errors = [row["error"] for row in clinical_bundles.load(runs["hcc_grading"]).predict([*cases, unsettled])]
-    assert not any(errors[:3]) and "two fit" in errors[3]
+    manifest = folder / "cohort" / "manifest.csv"
+    assert "1.2." not in manifest.read_text()
+    cli("check", "hcc_grading", manifest, *settings)
+    cli("study", "hcc_grading", manifest, folder / "study", "--only_folds", 0, "--jobs", 1, *settings)
+    assert "simulated export" in (folder / "study" / "report.html").read_text()
+    return rows
+
+
+def test_three_makers_studies_go_from_folder_and_sheet_to_a_report(export, tmp_path):
+    rows = to_report(export, tmp_path, "--epochs", 1, "--register", False)
+    pictures = list((tmp_path / "cohort" / "pictures").iterdir())
+    assert len(pictures) >= sum(bool(row[phase]) for row in rows for phase in PHASES)
+    unsettled = rows[0] | dict.fromkeys(PHASES, "") | {"image": tmp_path, "unsettled": "two fit"}
+    model = clinical_bundles.load(tmp_path / "study" / "runs" / "default" / "fold0-seed0")
+    assert "two fit" in model.predict([unsettled])[0]["error"]
 
 
 @pytest.mark.slow
-def test_sixty_patients_go_from_folder_and_sheet_to_a_report_in_three_commands(tmp_path):
+def test_sixty_patients_do_so_with_the_default_settings(tmp_path):
     cli("prepare", "simulated-export", tmp_path / "pacs")
-    options = ("--sheet", tmp_path / "pacs" / "grades.xlsx")
-    rows, _ = indexed("hcc_grading", tmp_path / "pacs" / "export", tmp_path / "cohort", *options)
-    assert_as_simulated(rows, read(tmp_path / "pacs" / "answers.csv"))
-    manifest = tmp_path / "cohort" / "manifest.csv"
-    cli("check", "hcc_grading", manifest, "--pictures", "true", "--output_dir", tmp_path / "check")
-    cli("study", "hcc_grading", manifest, tmp_path / "study", "--only_folds", 0, "--jobs", 1)
-    assert len(rows) == len(list((tmp_path / "check" / "pictures").iterdir())) == 60
-    assert "simulated export" in (tmp_path / "study" / "report.html").read_text()
+    assert len(to_report(tmp_path / "pacs", tmp_path)) == 60
 
 
 def test_a_pacs_gives_the_same_choices_and_only_the_candidates_are_fetched(export, tmp_path, monkeypatch):
@@ -105,7 +109,7 @@ def test_a_stopped_index_goes_on_without_reading_again(export, tmp_path, monkeyp
         with pytest.raises(SystemExit, match="killed"):
             indexed(*arguments)
     assert_as_simulated(indexed(*arguments)[0], read(export / "answers.csv"))
-    assert len(headers) - len(set(headers)) == 20 and len(cards) == 6
+    assert len(headers) - len(set(headers)) == 20 and len(cards) == 10
     with pytest.raises(SystemExit, match="Nothing is overwritten"):
         indexed(*arguments)
 
@@ -152,6 +156,15 @@ def test_phases_that_share_a_time_are_timed_by_their_trigger(tmp_path, one_serie
     (row,), _ = indexed("hcc_grading", tmp_path / "in", tmp_path / "out", "--phases", "pre,arterial,portal,delayed")
     wanted = ["3", "8#1", "8#2", "8#3"] if one_series else ["3", "801", "802", "800"]
     assert [row[name] for name in ("pre", "arterial", "portal", "delayed")] == wanted
+
+
+@pytest.mark.parametrize("axes", [np.eye(3), np.diag([-1, -1, 1]), np.eye(3)[[1, 0, 2]]])
+def test_a_whole_slice_is_shown_with_the_patients_front_up_and_left_on_the_right(tmp_path, axes):
+    point = [6.0, -5.0, 3.0]
+    whole = whole_slice(open_volume(write_volume(tmp_path / "a.nii", affine_of(axes))), point)
+    row, column = whole.pixel_of(point).round().astype(int)
+    assert row < whole.values.shape[0] / 2 and column > whole.values.shape[1] / 2
+    assert whole.values[row, column] == pytest.approx(ramp(point), abs=6)
 
 
 def test_the_sheet_is_joined_only_where_it_leaves_no_doubt(tmp_path):

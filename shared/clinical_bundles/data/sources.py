@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..io import Volume, open_phases, open_volume, signature
+from ..io.dicom_series import read_stacks
+from ..io.dicom_stacks import Stack
 from ..io.masks import marked_region, named_segments, read_segments
 from ..io.open import naming, series_names
 from ..io.segment import Region, Segment
@@ -77,7 +79,13 @@ def _segments(path: Path, files: str) -> list[Segment]:
 
 @lru_cache(maxsize=16)
 def _volume(path: Path, series_uid: str | None, files: str) -> Volume:
-    return open_volume(path, series_uid=series_uid)
+    return open_volume(path, series_uid=series_uid, stacks_of=lambda paths: _stacks(tuple(paths), files))
+
+
+@lru_cache(maxsize=8)
+def _stacks(paths: tuple[Path, ...], files: str) -> list[Stack]:
+    """A study's folder is read once for all its phases."""
+    return read_stacks(paths)
 
 
 @lru_cache(maxsize=16)

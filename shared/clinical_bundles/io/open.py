@@ -12,6 +12,7 @@ from pathlib import Path
 from ..errors import InputError
 from .dicom_frames import read_frames
 from .dicom_series import named_passes, open_dicom, open_dicom_phases, read_stacks
+from .dicom_stacks import Stack
 from .dicom_tags import looks_like_dicom
 from .metaimage import data_files, open_metaimage
 from .nifti import Build, open_nifti
@@ -19,15 +20,17 @@ from .nrrd import open_nrrd
 from .volume import Volume
 
 MAX_FILES = 50_000
+ReadStacks = Callable[[list[Path]], list[Stack]]
 METAIMAGE, NRRD = (".mhd", ".mha"), (".nrrd", ".nhdr")
 
 
-def open_volume(path: str | Path, *, series_uid: str | None = None) -> Volume:
+def open_volume(path: str | Path, *, series_uid: str | None = None, stacks_of: ReadStacks = read_stacks) -> Volume:
     """Open a DICOM folder or multi-frame file, a NIfTI, a MetaImage or an NRRD, reading headers only.
 
     ``series_uid`` picks among the DICOM series of a folder: a UID or a number, and as in ``8#2`` one pass of a series.
+    ``stacks_of`` reads the folder's headers, and may remember them.
     """
-    volumes = _open(Path(path), lambda files: [open_dicom(read_stacks(files), series_uid)])
+    volumes = _open(Path(path), lambda files: [open_dicom(stacks_of(files), series_uid)])
     if len(volumes) > 1:
         raise InputError(f"{path}: it holds {len(volumes)} volumes (phases or channels); wanted one")
     return volumes[0]
