@@ -244,7 +244,9 @@ def test_a_disc_with_all_patients_in_one_folder_gives_tavit_dated_scans(tmp_path
     for accession, dates in (("P1-2020", ["2020-01-01"]), ("P1-2021", ["2020-01-01", "2021-03-01"])):
         write(sheet, [{"accession": accession, "label": 1, "x": 0, "y": 0, "z": 0}])
         rows, _ = indexed("tavit", disc, tmp_path / accession, "--sheet", sheet)
-        assert [row["date"] for row in rows] == dates and [row["x"] for row in rows] == [""] * (len(dates) - 1) + ["0"]
+        assert [row["date"] for row in rows] == dates and [row["x"] for row in rows] == [""] * (len(dates) - 1) + [
+            "0.0"
+        ]
 
 
 def test_radiographs_get_their_views_and_the_page_shows_text_as_text(tmp_path):

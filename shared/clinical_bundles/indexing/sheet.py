@@ -48,7 +48,8 @@ class Entry:
     @property
     def place(self) -> dict[str, Any]:
         """The cells that say where its lesion is."""
-        return {name: self.cells[name] for name in PLACE if self.cells.get(name, "") != ""}
+        typed = {name: self.cells[name] for name in PLACE if self.cells.get(name, "") != ""}
+        return typed | dict(zip("xyz", self.point or (), strict=False))
 
     @property
     def point(self) -> tuple[float, ...] | None:
