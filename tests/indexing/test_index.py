@@ -249,6 +249,13 @@ def test_a_disc_with_all_patients_in_one_folder_gives_tavit_dated_scans(tmp_path
         ]
 
 
+def test_two_scans_of_one_date_are_left_without_it(tmp_path):
+    for study in ("1.1", "1.2"):
+        chest(tmp_path / "in" / study, "P1", StudyInstanceUID=study)
+    rows, _ = indexed("tavit", tmp_path / "in", tmp_path / "out")
+    assert [(row["date"], "same date" in row["unsettled"]) for row in rows] == [("", True)] * 2
+
+
 def test_radiographs_get_their_views_and_the_page_shows_text_as_text(tmp_path):
     from playwright.sync_api import sync_playwright
 

@@ -19,6 +19,7 @@ from .sheet import PLACE, Entry, patient_of, plain_id
 
 # A sheet's columns of these names get a prefix, since the manifest's mean something else.
 OWN_COLUMNS = ("patient_id", "image", "date", "series_uid", "unsettled", "candidates")
+SAME_DATE = "another study of the patient has the same date"
 
 
 @dataclass
@@ -127,7 +128,7 @@ class Cases:
         told.update(meant, (row.study for row in rows))
         for row in rows:
             if sum(other.study.date == row.study.date for other in rows) > 1 and row.study.date:
-                row.doubts = ["another study of the patient has the same date"]
+                row.doubts = [SAME_DATE]
         return rows
 
     def _meant(self, entry: Entry, usable: list[Study], marks: Sequence[Marks]) -> tuple[list[Study], str]:
@@ -183,6 +184,7 @@ class Cases:
             *row.doubts,
             *faults[:1],
         ]
+        cells |= {"date": ""} if SAME_DATE in row.doubts else {}
         candidates = [*map(Study.title, row.rivals)] or [*self._open_series(row), *map(str, row.candidates)]
         last = {"unsettled": "; ".join(filter(None, doubts)), "candidates": "; ".join(candidates)}
         return cells | self._of_sheet(row) | last
