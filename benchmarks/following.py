@@ -17,24 +17,25 @@ from clinical_bundles.errors import InputError
 from clinical_bundles.io import write_nifti
 from clinical_bundles.tasks.nodule_rating import Nodules
 from clinical_bundles.tasks.tavit.regions import carried
-from clinical_bundles.tasks.tavit.regions.matching import align, match
+from clinical_bundles.tasks.tavit.regions.following import snapped_match
+from clinical_bundles.tasks.tavit.regions.matching import align
 from clinical_bundles.tasks.tavit.regions.scan import Scan
 from clinical_bundles.transforms import grid_mm
 
 SPACING = np.array([0.9, 0.9, 2.0])
 
 
-def deformed_copy(scan, path, seed):
-    """Shifted by 30 mm, turned by 5 degrees, bent by waves of 5 mm, with fresh noise. Gives where a point went."""
+def deformed_copy(scan, path, seed, wave_mm=200):
+    """Shifted by 30 mm, turned by 5 degrees, bent by 1/40 of a wave, with fresh noise. Gives where a point went."""
     random, corners = np.random.default_rng(seed), scan.volume.corners_lps_mm()
     shift, axis = (
         size * each / np.linalg.norm(each) for size, each in zip((30, 5), random.normal(size=(2, 3)), strict=True)
     )
     turn, middle = Rotation.from_rotvec(axis, degrees=True).as_matrix(), corners.mean(0)
-    waves, phases = Rotation.random(random_state=seed).as_matrix() * 2 * np.pi / 200, random.uniform(0, 6, 3)
+    waves, phases = Rotation.random(random_state=seed).as_matrix() * 2 * np.pi / wave_mm, random.uniform(0, 6, 3)
 
     def origin_of(points):
-        return (points - middle - shift) @ turn + middle + 5 * np.sin(points @ waves + phases)
+        return (points - middle - shift) @ turn + middle + wave_mm / 40 * np.sin(points @ waves + phases)
 
     whole = scan.between(corners.min(0) - 40, corners.max(0) + 40, SPACING)
     offsets = grid_mm((np.ptp(corners, axis=0) / SPACING).astype(int), SPACING)
@@ -53,13 +54,18 @@ def deformed_copy(scan, path, seed):
     return place_of
 
 
+def vessel_points(scan, count):
+    points = scan.air_in_lungs.points()
+    return np.random.default_rng(1).choice(points[scan.overview.at(points) > -700], count, replace=False)
+
+
 def judged(scan, other, points):
     """Where each point was found, or NaN; and the median seconds for one."""
     starts, found, seconds = align(scan, other), np.full(points.shape, np.nan), []
     for at, point in enumerate(points):
         started = time.process_time()
         with suppress(InputError):
-            if not (own := match(scan, other, starts, point)).failure:
+            if not (own := snapped_match(scan, other, starts, point)).failure:
                 found[at] = own.point_lps_mm
         seconds.append(time.process_time() - started)
     return found, np.median(seconds)
@@ -69,7 +75,7 @@ def report(name, found, seconds, wanted):
     errors = np.linalg.norm(found - wanted, axis=1)
     print(
         f"{name}: of {len(errors)}, {(errors <= 3).sum()} within 3 mm and {np.isnan(errors).sum()} refused;",
-        f"the others {errors[errors > 3].round(1).tolist()}; median {np.nanmedian(errors):.1f} mm, {seconds:.2f} s",
+        f"the others {errors[errors > 3].round(1).tolist()}; median {np.nanmedian(errors):.2f} mm, {seconds:.2f} s",
         flush=True,
     )
 
@@ -91,6 +97,12 @@ def real_pair(folder, stranger, scratch):
     back = np.full(points.shape, np.nan)
     back[~np.isnan(there[:, 0])] = judged(*scans[::-1], there[~np.isnan(there[:, 0])])[0]
     report("Random lung points, there and back", back, seconds, points)
+    place_of, points = deformed_copy(scans[0], path := scratch / "bent.nii", 0, wave_mm=60), vessel_points(scans[0], 40)
+    report(
+        "Vessels, in a copy bent by short waves",
+        *judged(scans[0], Scan(Source(path)), points),
+        list(map(place_of, points)),
+    )
     accepted = np.isfinite(judged(scans[0], stranger, marks[0])[0][:, 0])
     print(f"Landmarks in another patient's scan: {accepted.sum()} accepted")
 

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 import clinical_bundles
 from chests import CENTER, BrightBlobs, draw_nodule, write_chest, write_detector
 from clinical_bundles.data import Source
+from clinical_bundles.tasks.tavit.regions import carried
 from clinical_bundles.tasks.tavit.regions.detector import PAPERS
 from clinical_bundles.tasks.tavit.regions.scan import Scan
 from clinical_bundles.transforms import grid_mm
@@ -123,6 +124,13 @@ def test_a_click_is_carried_to_the_other_scan_and_another_patients_scan_is_refus
     with pytest.raises(SystemExit, match="x is empty"):
         infer(runs["tavit"], tmp_path / "out" / "manifest.csv", tmp_path / "risks")
     assert [bool(row["risk"]) for row in read(tmp_path / "risks" / "predictions.csv")] == [True, False]
+
+
+def test_a_click_keeps_its_place_in_a_nodule_that_has_shrunk_and_moved_among_its_vessels(tmp_path):
+    marked = write_chest(tmp_path / "a.nii", np.array([21, 0, 0]), 14, 0)
+    moved = write_chest(tmp_path / "b.nii", np.array([21, 3, 0]), 9, 0, (5, 5, 20))
+    found = carried(Source(tmp_path / "a.nii", tuple(marked + np.array([0, 0, 5.6]))), Source(tmp_path / "b.nii"))
+    assert found == pytest.approx(moved + np.array([0, 0, 3.6]), abs=0.6)
 
 
 def test_the_real_lesions_are_in_the_lung_mask_and_are_not_found_in_each_others_scans(real_data, tmp_path):

@@ -1,7 +1,7 @@
 """Carry the regions that are marked in one scan to the patient's other scans."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
@@ -17,8 +17,13 @@ from ....errors import InputError
 from ....io import digest, file_name
 from ....reporting.evidence import ORANGE, new_figure
 from ....reporting.pages import drawing, save_figure
+from ....transforms.crops import require_inside
+from ...nodule_rating.outline import Outline
+from ...nodule_rating.search import cut_by_scan
+from ..volumetry import shipped_outliner
 from .manifests import NODULE_ID, PLACE, Step, point_cells, whole_scan
 from .matching import Match, align, match
+from .registration import Affine
 from .scan import Scan
 
 Point = tuple[float, ...]
@@ -77,7 +82,7 @@ def _carry_to(row: Row, marks: Sequence[Mark], step: Step, opened: Callable[[Sou
     for at, mark in enumerate(mark for mark in marks if whole_scan(mark.row) == nearest):
         cells: Cells = {NODULE_ID: mark.nodule}
         try:
-            found = match(marked, other, starts, mark.point)
+            found = snapped_match(marked, other, starts, mark.point)
             picture = f"pictures/{file_name(name)}-row{row.number}-{at}.png"
             with drawing():
                 save_figure(step.folder / picture, _picture(name, marked, mark.point, other, found))
@@ -111,13 +116,34 @@ def followed_rows(rows: list[Cells], image: Path, pictures: Path) -> tuple[list[
 def carried(source: Source, image: Source, picture: Path | None = None) -> Point:
     """Where the source's point is in another scan, with a ``picture`` if asked. A failed match raises InputError."""
     marked, other = Scan(source), Scan(image)
-    found = match(marked, other, align(marked, other), np.asarray(source.center_lps_mm))
+    found = snapped_match(marked, other, align(marked, other), source.center_lps_mm or ())
     if picture is not None:
         with drawing():
             save_figure(picture, _picture(image.path.name, marked, source.center_lps_mm or (), other, found))
     if found.failure:
         raise InputError(f"the region was not found again in {image.path.name}: {found.failure}")
     return tuple(found.point_lps_mm.round(3).tolist())
+
+
+def snapped_match(marked: Scan, other: Scan, starts: list[Affine], point: Point) -> Match:
+    """A point on a nodule keeps its place within that nodule, which may have grown or moved among its vessels.
+
+    It is not moved to the middle, since the marked scan keeps the click and tavit compares the two crops.
+    """
+    require_inside(marked.volume, point)
+    if (here := _nodule_at(marked, np.array(point))) is None:
+        return match(marked, other, starts, point)
+    found, offset = match(marked, other, starts, here.center_lps_mm), point - here.center_lps_mm
+    if found.failure or (there := _nodule_at(other, found.point_lps_mm)) is None:
+        return replace(found, point_lps_mm=found.point_lps_mm + offset)
+    return replace(found, point_lps_mm=there.center_lps_mm + offset * there.diameter_mm / here.diameter_mm)
+
+
+def _nodule_at(scan: Scan, point_lps_mm: np.ndarray) -> Outline | None:
+    """A nodule that the scan cuts has no known middle."""
+    found = shipped_outliner().search(scan.in_memory, point_lps_mm)
+    whole = found.outline and not found.refusal and not cut_by_scan(scan.volume, found.outline)
+    return found.outline if whole else None
 
 
 def _picture(name: str, marked: Scan, point: Point, other: Scan, found: Match) -> Figure:

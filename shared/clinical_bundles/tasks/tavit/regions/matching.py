@@ -19,8 +19,8 @@ LEAST_AGREEMENT, LEAST_LEAD = 0.5, 0.15
 HALF_WIDTHS_MM, LEAST_VOXELS, SPACING_MM = (24, 36, 54), 8000, 1.5
 # How far another breath may have moved a point from where the whole chest puts it.
 REACH_MM = 30
-# The last fit weighs the tissue around the point by a Gaussian of this width.
-NEAR_MM = 5
+# The last fits weigh the tissue around the point by Gaussians of these widths.
+NEAR_MM = (3, 5)
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def match(marked: Scan, other: Scan, starts: list[Affine], point_lps_mm: ArrayLi
     vessels, counted = _vessels_around(marked, point)
     found = []
     for start in starts:
-        if own := _match_from(Affine(point, start(point), start.matrix), vessels, counted, other):
+        if own := _match_from(Affine(point, start(point), start.matrix), vessels, counted, marked, other):
             found.append(own)
             if not own.failure:
                 return own
@@ -70,7 +70,7 @@ def match(marked: Scan, other: Scan, starts: list[Affine], point_lps_mm: ArrayLi
     return max(found, key=lambda each: each.agreement)
 
 
-def _match_from(start: Affine, vessels: Grid, counted: np.ndarray, other: Scan) -> Match | None:
+def _match_from(start: Affine, vessels: Grid, counted: np.ndarray, marked: Scan, other: Scan) -> Match | None:
     point, half = start.center_lps_mm, (len(counted) - 1) * SPACING_MM / 2
     block = other.around(start.target_lps_mm, half + REACH_MM, SPACING_MM)
     covered = _covered(other, block)
@@ -106,16 +106,34 @@ def _match_from(start: Affine, vessels: Grid, counted: np.ndarray, other: Scan) 
 
     best = correlation(0)
     lead = best - max(map(correlation, 6 * np.r_[np.eye(3), -np.eye(3)]))
-    return Match(_settled(found, vessels, replace(block, values=np.where(covered, detail, np.nan))), best, lead)
+    return Match(_settled(found, marked, other), best, lead)
 
 
-def _settled(found: Affine, vessels: Grid, moving: Grid) -> np.ndarray:
-    """The place after a last fit to all that is near the point, thick tissue too, unless that has changed."""
-    offsets = grid_mm((17, 17, 17), [SPACING_MM] * 3).reshape(-1, 3)
-    points, weights = found.center_lps_mm + offsets, np.exp(-(offsets**2).sum(1) / 2 / NEAR_MM**2)
-    near, correlation = refined(found, points, vessels.at(points), weights, moving, stiffness=1e-2)
-    moved_mm = np.linalg.norm(near.target_lps_mm - found.target_lps_mm)
-    return (near if correlation > 0.7 and moved_mm < NEAR_MM else found).target_lps_mm
+def _settled(found: Affine, marked: Scan, other: Scan) -> np.ndarray:
+    """The mean place of last fits to all that is near the point, thick tissue too, unless that has changed.
+
+    A narrow fit follows the lung's bending best, and a wide one is less swayed by noise.
+    """
+    fixed, moving = _edges(marked, found.center_lps_mm, 15), _edges(other, found.target_lps_mm, 24)
+    places = []
+    for width_mm in NEAR_MM:
+        offsets = grid_mm((15, 15, 15), [width_mm / 3] * 3).reshape(-1, 3)
+        points, weights = found.center_lps_mm + offsets, np.exp(-(offsets**2).sum(1) / 2 / width_mm**2)
+        known = np.isfinite(values := fixed.at(points, order=1))
+        if known.sum() < len(known) / 4:
+            continue
+        near, correlation = refined(found, points[known], values[known], weights[known], moving, stiffness=1e-2)
+        if correlation > 0.7 and np.linalg.norm(near.target_lps_mm - found.target_lps_mm) < max(NEAR_MM):
+            places.append(near.target_lps_mm)
+    return np.mean(places or [found.target_lps_mm], axis=0)
+
+
+def _edges(scan: Scan, point: np.ndarray, half_width_mm: float) -> Grid:
+    """The block without its slow changes, such as the lung's density in another breath. NaN is beyond the scan."""
+    block = scan.around(point, half_width_mm, SPACING_MM)
+    values = block.values.clip(-1000, 100)
+    edges = gaussian_filter(values, 0.5) - gaussian_filter(values, 2.7)
+    return replace(block, values=np.where(_covered(scan, block), edges, np.nan))
 
 
 def _vessels_around(scan: Scan, point: np.ndarray) -> tuple[Grid, np.ndarray]:

@@ -1,6 +1,6 @@
 """A whole CT in memory, resampled onto grids along the LPS axes, and its lungs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from ....data import Source, volume_of
 from ....errors import InputError
+from ....io import Volume
 from ....io.volume import AIR_HU, LUNG_BELOW_HU, MAX_VOXELS_AT_ONCE
 
 LEAST_LUNG_ML = 20
@@ -55,6 +56,12 @@ class Scan:
     def _above_air(self) -> torch.Tensor:
         voxels = torch.from_numpy(np.array(self.volume.read_slices(0, self.volume.shape[0]), np.float32, order="C"))
         return voxels.nan_to_num_(AIR_HU).sub_(AIR_HU).clamp_(min=0)[None, None]
+
+    @property
+    def in_memory(self) -> Volume:
+        """The scan, read from the voxels that are already decoded."""
+        voxels = self._above_air[0, 0].numpy()
+        return replace(self.volume, read_slices=lambda start, stop: voxels[start:stop] + AIR_HU, sequential=False)
 
     def between(self, low_lps_mm: ArrayLike, high_lps_mm: ArrayLike, spacing_mm: ArrayLike) -> Grid:
         """The box in Hounsfield units, trilinear, with air beyond the scan."""
