@@ -2,7 +2,8 @@
 
     python benchmarks/growth_controls.py COHORT/manifest.csv BLUR_ONLY_COHORT/manifest.csv
 
-Fold 0 is the test part, as in training. The last line has both sizes and dates, and shows what can be reached.
+Fold 0 is the test part, as in training. The last lines have what decides the label, and show what can be reached.
+A single scan shows no doubling time.
 """
 
 import sys
@@ -23,15 +24,15 @@ def sharpness(path: Path) -> float:
     return float(np.log(laplace(volume.read_slices(1, 2)[0].astype(float)).var()))
 
 
-def by_scan(table: pd.DataFrame, column: str) -> pd.DataFrame:
+def by_scan(table: pd.DataFrame, column: str, *, changes_only: bool = False) -> pd.DataFrame:
     """One row a history: each scan's value from the latest back, and its difference from the latest."""
     wide = table.pivot(index="patient_id", columns="back", values=column)
     change = wide.sub(wide[0], axis=0)
-    return pd.concat([wide, change, change.ffill(axis=1).iloc[:, -1]], axis=1)
+    return pd.concat([*[wide] * (not changes_only), change, change.ffill(axis=1).iloc[:, -1]], axis=1)
 
 
 def read(manifest: Path) -> pd.DataFrame:
-    table = pd.read_csv(manifest, parse_dates=["date"]).sort_values("date")
+    table = pd.read_csv(manifest, parse_dates=["date"]).query("nodule_id == 1").sort_values("date")
     patients = table.groupby("patient_id")
     days = (patients["date"].transform("max") - table["date"]).dt.days
     return table.assign(back=patients.cumcount(ascending=False), days=days, log_size=np.log(table.true_diameter_mm))
@@ -52,8 +53,12 @@ def main(manifest: Path, blur_manifest: Path) -> None:
     score("dates", table, by_scan(table, "days"))
     score("true sizes", table, by_scan(table, "log_size"))
     score("number of scans", table, table.groupby("patient_id").size().to_frame())
-    score("blur", blurred, by_scan(blurred, "sharpness"))
-    score("sizes and dates", table, pd.concat([by_scan(table, "days"), by_scan(table, "log_size")], axis=1))
+    score("blur", blurred, by_scan(blurred, "sharpness", changes_only=True))
+    cases = table.groupby("patient_id").agg({"true_doubling_days": "first", "back": "max", "true_malignancy": "first"})
+    rate = -np.log(cases.true_doubling_days).where(cases.back > 0)
+    score("true doubling", table, rate.to_frame())
+    score("rating", table, cases[["true_malignancy"]])
+    score("both", table, pd.concat([rate, cases.true_malignancy], axis=1))
 
 
 if __name__ == "__main__":

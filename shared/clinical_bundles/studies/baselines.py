@@ -15,9 +15,12 @@ from tqdm import tqdm
 from ..contracts import FromProbabilities, Prediction
 from ..data import Case
 from ..engine import CheckedCohort, Recipe
+from ..engine.cohorts import has_cut_off
 from ..engine.model import with_truth
 from ..errors import InputError
 from ..io import digest
+from ..metrics.classes import Classified
+from ..metrics.operating_point import chosen_point
 
 
 class MissingFacts(InputError):
@@ -27,7 +30,7 @@ class MissingFacts(InputError):
 class TableBaseline:
     """A scikit-learn classifier on the cohort's ``facts``, on those named in ``inputs``, or on those with a ``prefix``.
 
-    It chooses nothing, so it is fitted on the training and validation parts together.
+    It is fitted on the training and validation parts together, and its cut-off is chosen on the same cases.
 
     Args:
         estimator: a scikit-learn classifier. Its inputs are imputed and standardised.
@@ -72,8 +75,14 @@ class TableBaseline:
             raise MissingFacts(f"it needs the main label and {', '.join(self.inputs or [f'every {self.prefix}input'])}")
         pipeline = make_pipeline(SimpleImputer(), StandardScaler(), clone(self.estimator))
         pipeline.fit(inputs, [kind.classes.index(kind.stratum(case)) for case in known])
-        predictions = recipe.postprocessing.from_probabilities(pipeline.predict_proba(table(facts_of(parts["test"]))))
-        return with_truth(recipe, parts["test"], predictions)
+        fitted_rows, rows = (
+            with_truth(recipe, cases, recipe.postprocessing.from_probabilities(pipeline.predict_proba(own)))
+            for cases, own in ((known, inputs), (parts["test"], table(facts_of(parts["test"]))))
+        )
+        if not has_cut_off(recipe):
+            return rows
+        point = chosen_point(recipe.get("threshold"), Classified.of(recipe.scores, fitted_rows))
+        return [row | {"threshold": point.threshold} for row in rows]
 
 
 def _sample(cases: Sequence[Case], count: int, stratum: Callable[[Case], str]) -> list[Case]:

@@ -3,6 +3,7 @@
 from .assets import HistoryAssets
 from .augmentation import RandomHistory
 from .cohort import ScanHistories
+from .comparators import volume_facts
 from .encoders import CropEncoder, FeatureEncoder, PatchEncoder, PictureEncoder
 from .figures import cases_over_time, history_picture, temporal_emphasis
 from .loss import BinaryLoss, RebuildingLoss

@@ -11,7 +11,7 @@ import numpy as np
 from ...contracts import Cells, FollowsPoints
 from ...data import SOURCE_PATIENT, Case, Cohort, Source
 from ...data.cohort import POINT
-from ...data.manifest import Row
+from ...data.manifest import OUTCOMES, Row
 from ...data.mixups import Image, Mixup, as_dated, skipped_checks
 from ...errors import InputError
 from ...io import read_features
@@ -24,7 +24,6 @@ from .scores import ScheduleScores
 DAYS_PER_MONTH = 365.25 / 12
 MAX_REGIONS = 1000
 NODULE_ID = "nodule_id"
-OUTCOMES = {"0": 0, "1": 1, "no": 0, "yes": 1, "false": 0, "true": 1, "benign": 0, "malignant": 1}
 
 
 class ScanHistories(Cohort, FollowsPoints):
