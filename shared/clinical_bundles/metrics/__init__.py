@@ -2,7 +2,7 @@
 
 from .binary import auc, binary_groups, binary_scores
 from .classes import Classes, Classified, HasClasses
-from .findings import stated_findings
+from .findings import label_findings, stated_findings
 from .intervals import (
     Columns,
     HasGroups,
@@ -41,6 +41,7 @@ __all__ = [
     "group_sizes",
     "has_interval",
     "interval",
+    "label_findings",
     "paired_test",
     "patients_of",
     "score_interval",

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from ..errors import InputError
+from .binary import mean
 from .wording import scored_words
 
 
@@ -46,10 +47,11 @@ def text_statistics(predicted: Sequence[str], references: Sequence[str]) -> dict
 
 
 def pooled_text_scores(statistics: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """NaN for no texts."""
     correct, guessed, (length, wanted_length) = np.split(statistics["counts"].sum(0), [4, 8])
-    brevity = np.exp(min(0, 1 - wanted_length / max(length, 1)))
+    brevity = np.exp(min(0, 1 - wanted_length / max(length, 1))) if wanted_length else np.nan
     bleu = brevity * np.cumprod(correct / guessed.clip(1)) ** (1 / np.arange(1, 5))
-    means = {name: float(statistics[name].mean()) for name in ("rouge_l", "meteor_stem", "cider")}
+    means = {name: mean(statistics[name]) for name in ("rouge_l", "meteor_stem", "cider")}
     return (
         {f"bleu_{size}": float(value) for size, value in enumerate(bleu, 1)} | {"bleu_mean": float(bleu.mean())} | means
     )

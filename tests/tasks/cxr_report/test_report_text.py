@@ -38,6 +38,7 @@ def test_signs_hedges_and_levels_survive_as_typed(text):
         ("CTR 0.55, and 20% collapse.", "CTR ___, and ___% collapse."),
         ("New since 12/03/2020, 2020-03-12, March 12, 2020 and 2019.", "New since ___, ___, ___ and ___."),
         ("1. Clear lungs.\n2. Called at 10:30 on 3/12", "Clear lungs. Called at ___ on ___."),
+        ("No pleural\neffusion\nMild edema", "No pleural effusion. Mild edema."),
         ("The XXXX are intact. No effusion. XXXX opacities at the base.", "No effusion. opacities at the base."),
     ],
 )

@@ -1,13 +1,13 @@
 """Choose among a case's drafts by minimum Bayes risk: keep the one that agrees best with all the others."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...metrics import stated_findings
-from ...metrics.findings import FINDINGS, MAIN_FINDINGS
+from ...metrics.findings import ABSENT, MAIN_FINDINGS, finding_of_tag, states_in
+from ...metrics.terms import Terms, read_terms
 from ...metrics.wording import scored_words
 
 # Drafts are shorter than real reports, so brevity is judged against this many times their length.
@@ -15,30 +15,49 @@ LONGER = 1.25
 BLEU_WEIGHT = 3.0
 
 
-def best_draft(drafts: Sequence[str], tags: Collection[str], known_tags: Collection[str]) -> str:
-    """Among the drafts whose findings differ least from the ``tags``, that of the highest expected BLEU and ROUGE-L.
+def best_draft(
+    drafts: Sequence[str], tags: Collection[str], known_tags: Collection[str], terms: Terms | None = None
+) -> str:
+    """Among the drafts whose findings differ least from the ``tags``, the most agreed one, unchanged.
 
     The main findings count three times as much as the others.
     """
-    texts, counts = np.unique(drafts, return_counts=True)
-    judged = {name: finding.tags for name, finding in FINDINGS.items() if set(finding.tags) & set(known_tags)}
-    wanted = {name for name, own in judged.items() if set(own) & set(tags)}
-    differing = ((stated_findings(text) & set(judged)) ^ wanted for text in texts)
-    faults = np.array([len(names) + 2 * len(names & set(MAIN_FINDINGS)) for names in differing])
-    words = [scored_words(text).split() for text in texts]
-    runs = [[set(runs_of(own, size)) for size in range(1, 5)] for own in words]
+    terms = terms or read_terms("en")
+    scored = {name for name, finding in terms.findings.items() if finding.scored}
+    judged, wanted = ({finding_of_tag(tag, terms) for tag in own} & scored for own in (known_tags, tags))
+    faults = {}
+    for text in set(drafts):
+        differing = {name for name, state in states_in(text, terms).items() if state != ABSENT} & judged ^ wanted
+        faults[text] = len(differing) + 2 * len(differing & set(MAIN_FINDINGS))
+    return most_agreed(drafts, {text: text for text, count in faults.items() if count == min(faults.values())})
 
-    def worth(at: int) -> float:
-        weights = (counts - (np.arange(len(texts)) == at)) / max(1, counts.sum() - 1)
-        matched = weights @ np.array([[len(a & b) for a, b in zip(runs[at], other, strict=True)] for other in runs])
-        length, lengths = max(1, len(words[at])), np.array(list(map(len, words)))
+
+def most_agreed(drafts: Sequence[str], candidates: Mapping[str, str]) -> str:
+    """The candidate of the highest expected BLEU and ROUGE-L against the drafts, each without the draft it is from.
+
+    Args:
+        drafts: as the decoder wrote them.
+        candidates: for some of those, the text that would be given.
+    """
+    texts, counts = np.unique(drafts, return_counts=True)
+    words = [scored_words(text).split() for text in texts]
+    runs, lengths = list(map(_runs, words)), np.array(list(map(len, words)))
+
+    def worth(draft: str) -> float:
+        own, weights = scored_words(candidates[draft]).split(), (counts - (texts == draft)) / max(1, counts.sum() - 1)
+        own_runs, length = _runs(own), max(1, len(own))
+        matched = weights @ np.array([[len(a & b) for a, b in zip(own_runs, other, strict=True)] for other in runs])
         brevity = min(0, 1 - LONGER * (weights @ lengths) / length)
         bleu = np.exp(brevity + np.log((matched + 1e-3) / (length - np.arange(4)).clip(1)).mean())
         # ROUGE-L's F with a beta of 1.2.
-        rouge = weights @ (2.44 * np.array([_common(words[at], other) for other in words]) / (length + 1.44 * lengths))
+        rouge = weights @ (2.44 * np.array([_common(own, other) for other in words]) / (length + 1.44 * lengths))
         return float(BLEU_WEIGHT * bleu + rouge)
 
-    return str(texts[max(np.flatnonzero(faults == faults.min()).tolist(), key=worth)])
+    return candidates[max(sorted(candidates), key=worth)]
+
+
+def _runs(words: Sequence[str]) -> list[set[tuple[tuple[Any, ...], int]]]:
+    return [set(runs_of(words, size)) for size in range(1, 5)]
 
 
 def _common(one: Sequence[str], other: Sequence[str]) -> int:

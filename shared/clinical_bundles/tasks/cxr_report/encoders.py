@@ -43,16 +43,19 @@ class _HubEncoder(nn.Module, LoadsPretrained):
 
 
 class ImageEncoder(_HubEncoder):
-    """A Swin, ViT or ResNet, whose chosen stages are pooled to one grid and joined.
+    """A DINOv2, Swin, ViT or ResNet, whose chosen stages are pooled to one grid and joined.
 
     Args:
         config: a transformers configuration, as a dict.
         pretrained: a name on the model hub or a folder; None for random weights.
         size: the side of a picture in pixels.
-        stages: indices into the model's hidden states; -1 is the last.
+        stages: indices into the model's hidden states; -1 is the last. None takes the last three of a Swin or
+            ResNet. Of a DINOv2 or ViT it takes those at a half and two thirds of its depth, and leaves the rest out.
         grid: the side of the square grid of image tokens.
         frozen: keep the weights fixed, so that the outputs can be cached.
         grey: a new first layer for one channel, as in the paper, in place of the pretrained one for three.
+        mean: for each of three channels, the grey level from 0 to 1 that the model takes as zero.
+        sd: the spread that it takes as one.
 
     Shape:
         - input: ``(pictures, rows, columns)`` from 0 to 255.
@@ -65,23 +68,31 @@ class ImageEncoder(_HubEncoder):
         config: Mapping[str, Any],
         pretrained: str | None,
         size: int,
-        stages: Sequence[int] = (-1,),
+        stages: Sequence[int] | None = (-1,),
         grid: int = 7,
         frozen: bool = False,
         grey: bool = False,
+        mean: Sequence[float] = IMAGENET_MEAN,
+        sd: Sequence[float] = IMAGENET_SD,
     ) -> None:
+        if stages is None and "depths" not in config:
+            depth = config["num_hidden_layers"]
+            stages = [math.ceil(depth / 2), math.ceil(2 * depth / 3)]
+            config = {name: value for name, value in config.items() if not name.startswith(("out_", "stage_"))}
+            config["num_hidden_layers"] = stages[-1]
         super().__init__({**config, "num_channels": 1 if grey else 3}, pretrained, frozen)
-        self.stages, self.grid, self.channels = stages, grid, 1 if grey else 3
+        self.stages, self.grid = stages or [-3, -2, -1], grid
+        self.mean, self.sd = (values[: 1 if grey else 3] for values in (mean, sd))
         if grey:
             self.new_weights = {next(name for name, value in self.model.named_parameters() if value.dim() == 4)}
         with torch.no_grad():
             self.width = self.eval()(torch.zeros(1, size, size)).shape[-1]
 
     def extra_repr(self) -> str:
-        return f"stages={self.stages}, grid={self.grid}"
+        return f"stages={self.stages}, grid={self.grid}, mean={self.mean}, sd={self.sd}"
 
     def forward(self, pictures: Tensor) -> Tensor:
-        states = self.model(_normalised(pictures, self.channels), output_hidden_states=True).hidden_states
+        states = self.model(_normalised(pictures, self.mean, self.sd), output_hidden_states=True).hidden_states
         return torch.cat([_as_grid(states[stage], self.grid) for stage in self.stages], -1)
 
 
@@ -116,15 +127,12 @@ class DenseNetEncoder(nn.Module, LoadsPretrained):
             load_strictly(self.model, self._make(True).state_dict(), "DenseNet-121")
 
     def forward(self, pictures: Tensor) -> Tensor:
-        return _as_grid(self.model(_normalised(pictures, 3)).relu(), self.grid)
+        return _as_grid(self.model(_normalised(pictures, IMAGENET_MEAN, IMAGENET_SD)).relu(), self.grid)
 
 
-def _normalised(pictures: Tensor, channels: int) -> Tensor:
-    mean, sd = (
-        torch.tensor(values[:channels], device=pictures.device)[:, None, None]
-        for values in (IMAGENET_MEAN, IMAGENET_SD)
-    )
-    return (pictures[:, None] / 255 - mean) / sd
+def _normalised(pictures: Tensor, mean: Sequence[float], sd: Sequence[float]) -> Tensor:
+    middle, spread = (torch.tensor(values, device=pictures.device)[:, None, None] for values in (mean, sd))
+    return (pictures[:, None] / 255 - middle) / spread
 
 
 def _as_grid(state: Tensor, grid: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""The Indiana University chest X-ray collection as a cxr_report manifest."""
+"""Public collections of chest X-rays as cxr_report manifests: IU X-Ray, MIMIC-CXR and NIH ChestX-ray14."""
 
 import re
 import tarfile
@@ -15,7 +15,7 @@ from ...data.importing import Imported, find_file, read_columns
 from ...errors import InputError
 from ...io.open import naming
 from ...metrics.wording import sentences
-from .text import without_removed
+from .text import tag_names, without_removed
 
 MIN_TAG_REPORTS = 25
 
@@ -174,4 +174,27 @@ def mimic_cxr(source: Path, folder: Path) -> None:
         place = {"id": name, "patient_id": f"p{study[0]}", "frontal": own["frontal"], "lateral": own.get("lateral", "")}
         texts = {"history": without_removed(sections["history"]), "findings": sections["findings"], "tags": tags[study]}
         imported.add(place | texts | {"split": split})
+    imported.write()
+
+
+NIH_TAGS = {"no finding": "normal", "effusion": "pleural effusion", "infiltration": "infiltrate"}
+
+
+def nih(source: Path, folder: Path) -> None:
+    """NIH ChestX-ray14: frontal views with tags and no reports.
+
+    ``source`` holds Data_Entry_2017*.csv, and anywhere below it the images. With test_list.txt, that is the test part.
+    """
+    imported, table = Imported(folder, "NIH ChestX-ray14"), find_file(source, "Data_Entry_2017*.csv")
+    files = {path.stem: path for path in sorted(source.rglob("*")) if path.suffix.lower() in (".png", ".jpg")}
+    listed = next(source.rglob("test_list.txt"), None)
+    tested = set(listed.read_text(encoding="utf-8-sig").split()) if listed else set()
+    for row in read_columns(table, "Image Index", "Finding Labels", "Patient ID"):
+        name = Path(row["Image Index"]).stem
+        if imported.leave_out_for_any(name, {"its image is absent": name not in files}):
+            continue
+        tags = sorted(NIH_TAGS.get(tag, tag) for tag in tag_names(row["Finding Labels"].replace("_", " ")))
+        split = {"split": "test" if row["Image Index"] in tested else "train"} if tested else {}
+        place = {"id": name, "patient_id": f"nih{row['Patient ID']}", "frontal": files[name]}
+        imported.add(place | {"tags": ";".join(tags)} | split)
     imported.write()

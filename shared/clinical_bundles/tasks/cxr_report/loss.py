@@ -9,7 +9,8 @@ from ...contracts import EndsEpoch
 
 
 def tag_loss(output: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> Tensor:
-    return F.binary_cross_entropy_with_logits(output["tag_logits"], batch["tag_labels"], reduction="none").sum(1).mean()
+    losses = F.binary_cross_entropy_with_logits(output["tag_logits"], batch["tag_labels"], reduction="none")
+    return (losses * batch.get("tag_known", 1)).sum(1).mean()
 
 
 def next_words(batch: Mapping[str, Tensor]) -> Tensor:
@@ -25,7 +26,7 @@ class ReportLoss(nn.Module, EndsEpoch):
 
     Shape:
         - output: ``tag_logits (batch, tags)`` and ``word_logits (valid tokens, vocabulary)``.
-        - batch: ``tag_labels (batch, tags)``, and ``report`` and ``report_valid``, both ``(batch, length)``.
+        - batch: ``tag_labels`` and ``tag_known (batch, tags)``; ``report`` and ``report_valid (batch, length)``.
     """
 
     def __init__(self, *, tag_weight: float = 1.0) -> None:
@@ -34,7 +35,9 @@ class ReportLoss(nn.Module, EndsEpoch):
         self._parts: list[tuple[float, float]] = []
 
     def forward(self, output: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> Tensor:
-        tags, words = tag_loss(output, batch), F.cross_entropy(output["word_logits"], next_words(batch))
+        tags, wanted = tag_loss(output, batch), next_words(batch)
+        # A batch may have no report at all.
+        words = F.cross_entropy(output["word_logits"], wanted, reduction="sum") / max(1, len(wanted))
         self._parts.append((tags.item(), words.item()))
         return self.tag_weight * tags + words
 

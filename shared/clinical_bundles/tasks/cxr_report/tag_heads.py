@@ -7,6 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
+def mean_history(words: Tensor, history_mask: Tensor) -> Tensor:
+    """``(batch, width)``, which is 0 for a case without a history."""
+    return (words * history_mask[..., None]).sum(1) / history_mask.sum(1, keepdim=True).clamp(min=1)
+
+
 class PooledTagHead(nn.Module):
     """The paper's: average the fused grid, then one linear layer. It starts at each tag's share of the cases.
 
@@ -97,9 +102,7 @@ class ViewTagHead(nn.Module):
             torch.cat([scale(pooled[:, at, None], views[:, at]) for at, scale in enumerate(self.pooled)], 1)
             * views[..., None]
         )
-        history = (words * history_mask[..., None]).sum(1, keepdim=True) / history_mask.sum(1).clamp(min=1)[
-            :, None, None
-        ]
+        history = mean_history(words, history_mask)[:, None]
         history = self.history(history, history_mask.any(1))[:, 0] * history_mask.any(1, keepdim=True)
         seen, history = (F.dropout(part, self.dropout, self.training) for part in (seen.flatten(1), history))
         return self.out(torch.cat([seen, self.told(history)], 1))

@@ -1,5 +1,6 @@
 """A chest X-ray study on its way into the network, and its report on the way out."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ...io import read_radiograph
 from ...networks.decoder_state import END
 from ...transforms.crops import for_each
 from .assets import ReportAssets
-from .text import common_history, tag_names, target_sentences
+from .text import common_history, target_sentences
 
 
 class LoadViews:
@@ -68,6 +69,8 @@ class RandomPicture:
 class EncodeTexts:
     """Add the tokens of a batch's histories, and those of its reports and its tag labels if it has them.
 
+    A case without a report has no valid token in ``report_valid``.
+
     Args:
         assets: the run's tokenizers, vocabulary and tags.
         history_tokens: the most tokens of a history.
@@ -89,18 +92,21 @@ class EncodeTexts:
             added |= {
                 "report": pad_sequence(reports, batch_first=True),
                 "report_valid": pad_sequence(
-                    [torch.ones_like(each, dtype=torch.bool) for each in reports], batch_first=True
+                    [torch.full(each.shape, bool(text)) for each, text in zip(reports, batch["findings"], strict=True)],
+                    batch_first=True,
                 ),
-                "tag_labels": torch.tensor(
-                    [[tag in own for tag in self.assets["tags"]] for own in map(tag_names, batch["tags"])]
-                ).float(),
+                "tag_labels": self._among_tags(map(self.assets.own_tags, batch["tags"])).float(),
+                "tag_known": ~self._among_tags(self.assets["unknown_tags"][bool(text)] for text in batch["findings"]),
             }
         return batch | added
+
+    def _among_tags(self, lists: Iterable[list[str]]) -> torch.Tensor:
+        return torch.tensor([[tag in own for tag in self.assets["tags"]] for own in lists])
 
     def _report(self, findings: str) -> list[int]:
         """The start mark, then whole sentences while they fit and the vocabulary can spell them."""
         tokens = [END]
-        for sentence in target_sentences(findings, self._words):
+        for sentence in target_sentences(findings, self._words, self.assets.terms):
             if self.assets.holds_rare_words():  # Such a vocabulary has no capitals or commas.
                 sentence = sentence.lower().replace(",", "")
             pieces = self.assets.tokenizers["decoder"].encode(sentence).ids
