@@ -1,4 +1,4 @@
-"""Steps of cxr_report's default recipe, against the same model with nothing cached and all of GPT-2's output layer.
+"""Steps of cxr_report with Swin-T and distilGPT-2, against the same with nothing cached and the whole output layer.
 
 python benchmarks/report_epoch.py [MANIFEST]
 
@@ -17,11 +17,14 @@ from clinical_bundles.engine.features import with_features
 from clinical_bundles.engine.model import Model
 
 CASES = 48
+# Only training steps are timed, so no part is fitted before them.
+RECIPE = {"frozen": True, "image_stages": None, "tag_head": "@trained_head", "screen": None, "least_steps": 1}
 
 
 def prepared(cohort, **settings):
     torch.manual_seed(0)
-    recipe, cases = Recipe.of_variant("cxr_report", epochs=1, drafts=1, **settings), cohort.cases[:CASES]
+    recipe = Recipe.of_variant("cxr_report", "swin+distilgpt2", epochs=1, drafts=1, **RECIPE, **settings)
+    cases = cohort.cases[:CASES]
     recipe["assets"].prepare(cohort.cases, None)
     model = Model(recipe)
     model.network.begin_training([], fresh=True)
