@@ -21,10 +21,13 @@ test: $(LABEL) programs $(ORTHANC)
 
 # It also needs Python 3.13 where uv finds it: on the path, or from `uv python install 3.13`.
 test-slow: $(LABEL) programs $(ORTHANC)
+	@Rscript -e 'library(pROC)' >/dev/null 2>&1 || \
+	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq --no-install-recommends r-cran-proc; } || \
+	{ echo "Install R and its package pROC, then run this again."; exit 1; }
 	$(BIN)/pytest -m slow
 
 bench: $(LABEL) $(ORTHANC)
-	set -e; for name in crop attention generation report_epoch epochs grading_speed server wide; do \
+	set -e; for name in crop index attention generation report_epoch epochs grading_speed server wide; do \
 		$(BIN)/python benchmarks/$$name.py; done
 
 # The tests open the reports in a real browser, and check DICOM SR with DCMTK.

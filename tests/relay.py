@@ -30,7 +30,7 @@ async def main(listener, port, *command):
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
     process = await asyncio.create_subprocess_exec(*command)
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, process.kill)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, process.terminate)
     await asyncio.start_server(relay, sock=socket.socket(fileno=int(listener)))
     await process.wait()
 

@@ -262,18 +262,25 @@ def export(run: str, file: str) -> None:
 
 
 @SetParseFn(str)
-def serve(*runs: str, studies: str, port: str = "8000", host: str = "127.0.0.1") -> None:
-    """Serve runs, zips or shipped bundles in MONAI Label, reading only inside the STUDIES folder."""
-    from .deploy import label_server
+def serve(*runs: str, studies: str, port: str = "8000", host: str = "127.0.0.1", work_dir: str = "") -> None:
+    """Serve runs, zips or shipped bundles to the OHIF viewer, 3D Slicer and Python, through MONAI Label.
 
-    label_server.serve(runs, Path(studies), host, max(_numbers("port", port), default=8000))
+    Args:
+        studies: a folder, or the DICOMweb address of a PACS.
+        port: 0 takes any free one.
+        host: any but loopback needs a token, which the printed address carries.
+        work_dir: where labels and results go. The studies folder if not given, and for a PACS ./viewer_work.
+    """
+    from .deploy.label import server
+
+    server.serve(runs, studies, work_dir=work_dir, host=host, port=max(_numbers("port", port), default=8000))
 
 
 def install_label() -> None:
     """Add the MONAI Label server to this environment, leaving torch and numpy as they are."""
-    from .deploy import label_setup
+    from .deploy.label import install
 
-    label_setup.install_label()
+    install.install_label()
 
 
 def main() -> None:

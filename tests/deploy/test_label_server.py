@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import requests
 from monailabel.client.client import MONAILabelClientException
+from PIL import Image
 
 import chests
 import clinical_bundles
@@ -15,7 +16,8 @@ from clinical_bundles.io import open_volume, write_nifti
 from clinical_bundles.transforms import grid_mm
 from commands import cli, read, write
 from scans import write_chest
-from serving import server
+from serving import manifest_of, server
+from slicer import Slicer
 
 BUNDLES = ("tavit", "nodule_rating", "hcc_grading", "cxr_report")
 UNLABELLED = 4
@@ -108,6 +110,11 @@ def test_bad_requests_get_a_4xx_with_the_cause(client, tmp_path):
         ("nodule_rating", "chest", {}, "no column"),
         ("nodule_rating", "chest", {"foreground": [[900, 0, 0]]}, "outside the image"),
         ("nodule_rating", "chest", {"foreground": "here"}, "must be a list"),
+        ("nodule_rating", "chest", {"foreground": [[]]}, "must be a list"),
+        ("nodule_rating", "chest", {"foreground": [[1, 2, None]]}, "outside the image"),
+        ("nodule_rating", "chest", {"x": [1], "y": {}, "z": 0}, "wanted a text or a number"),
+        ("nodule_rating", "a\0b", {}, "no file name"),
+        ("tavit", "chest", {"rows": []}, "list of objects"),
         ("nodule_rating", outside, {}, "outside the studies"),
         ("nodule_rating", "chest", {"image": outside}, "outside the studies"),
         ("tavit", "chest", {"rows": [{"image": outside}]}, "outside the studies"),
@@ -118,22 +125,85 @@ def test_bad_requests_get_a_4xx_with_the_cause(client, tmp_path):
         assert "Status: 422" in refusal.value.msg and cause in refusal.value.msg
 
 
-def test_other_sites_and_destructive_calls_are_refused(client, studies):
+def test_other_sites_and_destructive_calls_are_refused(client, studies, tmp_path):
     url = client.get_server_url()
     assert requests.get(f"{url}/info/", headers={"Origin": "http://example.org"}, timeout=60).status_code == 403
     assert requests.delete(f"{url}/datastore/image?id=chest", timeout=60).status_code == 422
     assert requests.delete(f"{url}/session/%2e%2e", timeout=60).status_code in (404, 422)
+    before, other = (studies / "chest.nii.gz").read_bytes(), write_chest(tmp_path / "other.nii.gz", 8)
     for name in ("chest", "../chest"):
         with pytest.raises(MONAILabelClientException):
-            client.upload_image(str(studies / "chest.nii.gz"), name)
-    assert (studies / "chest.nii.gz").exists() and not (studies.parent / "chest.nii.gz").exists()
+            client.upload_image(str(other), name)
+    assert (studies / "chest.nii.gz").read_bytes() == before and not (studies.parent / "chest.nii.gz").exists()
 
 
-def test_uploads_are_deleted_when_the_server_is_stopped(studies, tmp_path):
-    with server(["nodule_rating"], studies, tmp_path) as (client, _):
+def test_odd_parameters_are_refused_and_leave_no_upload_behind(client, studies):
+    url, scan = client.get_server_url(), ("a.nii.gz", (studies / "chest.nii.gz").read_bytes())
+    temporary = Path(client.create_session(str(studies / "chest.nii.gz"))["session_info"]["path"]).parents[1]
+    before = set(temporary.rglob("*"))
+    for params in ("[1]", "null", "{", '"a"', '{"model": [1]}', '{"label_info": 1, "foreground": [[]]}'):
+        for method, path, field in (
+            ("POST", "infer/nodule_rating?", "file"),
+            ("PUT", "datastore/label?image=chest", "label"),
+            ("PUT", "datastore/?image=../a", "file"),
+        ):
+            answer = requests.request(method, f"{url}/{path}", data={"params": params}, files={field: scan}, timeout=60)
+            assert answer.status_code == 422, (path, params)
+    for path in ("activelearning/uncertainty", "train/tavit"):
+        assert {
+            requests.post(f"{url}/{path}", json=body, timeout=60).status_code for body in ([1], {"model": [1]})
+        } == {422}
+    assert set(temporary.rglob("*")) == before
+
+
+def test_beyond_loopback_a_token_is_needed_and_uploads_end_with_the_server(studies, tmp_path):
+    with server(["nodule_rating"], studies, tmp_path, "--host", "0.0.0.0") as (client, _):
+        bare, _, token = client.get_server_url().rpartition("/")
+        for path in ("info/", "ohif/", "proxy/dicom/qido/studies", "datastore/image?image=chest", "viewer/setup"):
+            for start in (bare, f"{bare}/{token[:-1]}"):
+                assert requests.get(f"{start}/{path}", timeout=60).status_code == 401
+        with requests.Session() as browser:
+            assert browser.get(f"{bare}/{token}/ohif/").url == f"{bare}/ohif/" and len(token) > 30
+            assert browser.get(f"{bare}/proxy/dicom/qido/studies").json()
         upload = Path(client.create_session(str(studies / "chest.nii.gz"))["session_info"]["image"])
         assert upload.exists()
     assert not upload.exists()
+
+
+def test_a_scan_opened_in_slicer_keeps_its_history_and_its_label_reaches_the_patient(client, runs, studies, tmp_path):
+    rows = read(studies / "tavit.csv")
+    for patient in list(dict.fromkeys(row["patient_id"] for row in rows))[1:3]:  # Both nodes have one name.
+        own, slicer = [row for row in rows if row["patient_id"] == patient], Slicer(client, tmp_path)
+        slicer.open(studies / own[-1]["image"], "3: CT Chest")
+        point = slicer.volume.TransformIndexToPhysicalPoint(
+            slicer.volume.TransformPhysicalPointToIndex([float(own[-1][axis]) for axis in "xyz"])
+        )
+        label = str(1 - int(own[-1]["label"]))
+        values = slicer.click("tavit", point, f"label: {label}")
+        (wanted,) = direct(runs, studies, "tavit", [*own[:-1], own[-1] | dict(zip("xyz", point, strict=True))])
+        assert values == pytest.approx(wanted, abs=1e-4) and values["scans"] > 1
+        slicer.submit("cxr_report")
+        saved = [row for row in manifest_of(client, "tavit") if row["patient_id"] == patient]
+        assert [(row["date"], row["label"]) for row in saved] == [(row["date"], label) for row in own]
+    slicer.open(write_chest(tmp_path / "unknown.nii.gz", 9), "3: CT Chest")
+    assert "this scan alone" in slicer.click("tavit", (0, 0, 0))["note"]
+
+
+def test_a_radiograph_opened_in_slicer_is_drafted_as_its_file_is(client, runs, studies, tmp_path):
+    row, slicer = read(studies / "cxr_report.csv")[1], Slicer(client, tmp_path)
+    slicer.open(studies / row["frontal"], "1: Chest PA")
+    assert [slicer.run("cxr_report")] == direct(runs, studies, "cxr_report", [row])
+    Image.open(studies / row["frontal"]).rotate(5).save(new := tmp_path / "new.png")
+    slicer.open(new, "new")
+    (wanted,) = direct(runs, studies, "cxr_report", [{"id": "a", "frontal": new}])
+    assert slicer.run("cxr_report") | {"id": "a"} == wanted
+
+
+def test_slicer_gets_the_least_certain_case_of_several_models(client, tmp_path):
+    slicer = Slicer(client, tmp_path)
+    assert slicer.next_sample("uncertainty")["model"] == "hcc_grading"
+    # Slicer runs a model on a new sample if it has one of the app's labels, and then shows that model's refusal.
+    assert not {name for model in slicer.info["models"].values() for name in model["labels"]} & set(slicer.segments)
 
 
 def test_a_click_on_a_mask_keeps_its_size_and_a_mixup_is_refused(client, runs, studies):

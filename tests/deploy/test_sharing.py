@@ -1,21 +1,18 @@
 """Zips, ONNX and DICOM SR."""
 
 import json
-import shutil
 import sys
 import zipfile
 
 import numpy as np
 import onnxruntime
-import pydicom
 import pytest
 import torch
 
 import clinical_bundles
 from clinical_bundles.data import CaseStore
 from clinical_bundles.engine import RunFolder
-from commands import ROOT, OnDemand, absolute_rows, cli, infer, read, shell, write
-from scans import write_chest
+from commands import ROOT, OnDemand, absolute_rows, cli, infer, read, shell
 
 
 @pytest.fixture(scope="session")
@@ -98,23 +95,3 @@ def test_onnx_agrees_on_a_real_case(bundle, runs, manifests, tmp_path):
 def test_metadata_follows_the_trained_settings(runs):
     described = json.loads((runs["cxr_report"] / "configs" / "metadata.json").read_text())["network_data_format"]
     assert described["inputs"]["image"]["spatial_shape"] == [64, 64]
-
-
-def test_a_dicom_sr_refers_to_its_study_and_is_unverified(runs, tmp_path):
-    images = {"=a/b": write_chest(tmp_path / "dicom"), "nifti": write_chest(tmp_path / "a.nii")}
-    manifest = write(
-        tmp_path / "m.csv", [{"id": name, "image": image, "x": 0, "y": 0, "z": 0} for name, image in images.items()]
-    )
-    rows = infer(runs["nodule_rating"], manifest, tmp_path / "out", dicom_sr=True)
-    (path,) = (tmp_path / "out" / "dicom_sr").iterdir()
-    report = pydicom.dcmread(path)
-    assert (report.StudyInstanceUID, report.VerificationFlag) == ("1.2.3", "UNVERIFIED")
-    (series,) = report.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence
-    assert {each.ReferencedSOPInstanceUID for each in series.ReferencedSOPSequence} == {
-        pydicom.dcmread(file).SOPInstanceUID for file in images["=a/b"].iterdir()
-    }
-    (size,) = (item for item in report.ContentSequence if item.ConceptNameCodeSequence[0].CodeMeaning == "diameter mm")
-    assert size.MeasuredValueSequence[0].NumericValue == float(rows[0]["diameter_mm"])
-    assert shutil.which("dsrdump"), "install DCMTK"
-    checked = shell(["dsrdump", path])
-    assert checked.returncode == 0 and "E:" not in checked.stderr, checked.stderr

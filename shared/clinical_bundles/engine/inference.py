@@ -38,7 +38,7 @@ def infer(predictor: Predictor, manifest: Path, output_dir: Path | None) -> list
         if store is not None and recipe.get("pictures"):
             _write_pictures(predictor, good, store, folder, journal)
         if recipe.get("dicom_sr"):
-            errors += _write_reports(predictor, good, folder, journal)
+            errors += _write_reports(predictor, good, store or predictor.store(), folder, journal)
         ranks.gathered(None)
     return errors if ranks.is_writer() else []
 
@@ -55,16 +55,16 @@ def _write_pictures(
 
 
 def _write_reports(
-    predictor: Predictor, good: Sequence[tuple[Case, Prediction]], folder: Path, journal: Journal
+    predictor: Predictor, good: Sequence[tuple[Case, Prediction]], store: CaseStore, folder: Path, journal: Journal
 ) -> list[str]:
-    errors, without_dicom = [], 0
+    errors, without_dicom, outlines = [], 0, predictor.recipe.postprocessing
     for case, row in good:
         if (written := journal.get(step := ["report", row])) is None:
             values = {name: value for name, value in row.items() if name != predictor.recipe.cohort.id_column}
             try:
-                written = write_sr(
-                    folder / "dicom_sr" / f"{file_name(case.id)}.dcm", case, values, predictor.recipe.meta
-                )
+                outline = outlines.mask(case, store[case]) if isinstance(outlines, Outlines) else None
+                path = folder / "dicom_sr" / f"{file_name(case.id)}.dcm"
+                written = write_sr(path, case, values, predictor.recipe.meta, outline)
             except InputError as error:
                 errors.append(f"row {case.rows[0].number}: it has its prediction, but no DICOM SR: {error}")
                 continue

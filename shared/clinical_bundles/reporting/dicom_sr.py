@@ -1,22 +1,23 @@
-"""A prediction as an unverified DICOM structured report in the study that it was made from."""
+"""A prediction as DICOM objects in the study that it was made from: a TID 1500 report, and its outline as a SEG."""
 
 import io
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pydicom
 
 from ..data import Case
 from ..errors import InputError
-from ..io import atomic_write, dicom_files
+from ..io import Volume, atomic_write, dicom_files
+from ..io.dicom_frames import Frame
+from ..io.dicom_series import named_passes, read_stacks
 from ..io.headers import day_of
+from ..io.open import series_names
 
-SCHEME = "99CLINBUNDLES"
-# UCUM codes by the last word of a column's name.
-UNITS = dict.fromkeys(("mm", "x", "y", "z"), "mm") | {"mm3": "mm3", "hu": "[hnsf'U]"}
 # The patient and study attributes that a report must have, if only empty.
 REQUIRED = (
     "PatientID",
@@ -31,29 +32,89 @@ REQUIRED = (
 )
 
 
-def write_sr(path: Path, case: Case, values: Mapping[str, Any], meta: Mapping[str, Any]) -> bool:
-    """Write the report into the study of the case's last DICOM input. False if it has none."""
-    files = [dicom_files(source.path, source.series_uid) for source in case.sources()]
-    latest = next(filter(None, reversed(files)), None)
-    if latest is None:
-        return False
-    content = io.BytesIO()
+def write_sr(
+    path: Path,
+    case: Case,
+    values: Mapping[str, Any],
+    meta: Mapping[str, Any],
+    outline: tuple[Volume, np.ndarray] | None = None,
+) -> bool:
+    """Write the report, and any SEG into the folder ``dicom_seg`` beside the report's. False without DICOM input."""
+    found = dicom_results(case, values, meta, outline)
+    for modality, content in found.items():
+        with atomic_write(
+            path if modality == "SR" else path.parents[1] / "dicom_seg" / path.name, durable=False
+        ) as file:
+            file.write(content)
+    return bool(found)
+
+
+def dicom_results(
+    case: Case, values: Mapping[str, Any], meta: Mapping[str, Any], outline: tuple[Volume, np.ndarray] | None = None
+) -> dict[str, bytes]:
+    """The files by modality, for the study of the case's last DICOM input. There are none if it has no such input.
+
+    Args:
+        values: the prediction, without the case's id.
+        meta: the bundle's metadata.
+        outline: the scan, and a mask in its shape.
+    """
+    files = {source: own for source in case.sources() if (own := dicom_files(source.path, source.series_uid))}
+    if not files:
+        return {}
+    from .dicom_content import Finding, report, segmentation  # highdicom is slow to import.
+
+    latest = list(files)[-1]
+    center = [values[f"center_{axis}"] for axis in "xyz"] if values.get("center_x") is not None else None
+    point = center or latest.center_lps_mm or case.inputs.get("center")
+    diameter_mm = values.get("long_axis_mm") or case.inputs.get("size_mm")
+    scans = [source for source in files if source is not case.inputs.get("mask")] or [latest]
+    # Phases have no points of their own, and lesions are marked in the middle one.
+    marked = scans[-1 if scans[-1].center_lps_mm else len(scans) // 2]
     # The libraries' warnings and errors quote the values that they dislike, such as names.
     with warnings.catch_warnings(action="ignore"), pydicom.config.disable_value_validation():
         try:
-            _report(latest, files, case, values, meta).save_as(content, enforce_file_format=True)
+            images = _headers([file for source in (marked, *scans) for file in files[source]])
+            frames = _middle_pass(files[marked], marked.series_uid) if point else []
+            slices = [(images[frame.path], frame) for frame in frames]
+            finding = Finding(case.id, values, meta, slices, point, diameter_mm)
+            seg = segmentation(finding, *outline) if outline else None
+            made = [*([seg] if seg else []), report(finding, list(images.values()), seg)]
+            return {each.Modality: _encoded(each) for each in made}
         except Exception as error:
             raise InputError(f"its DICOM header lacks what a report needs ({type(error).__name__})") from None
-    with atomic_write(path, durable=False) as file:
-        file.write(content.getvalue())
-    return True
 
 
-def _mend(study: pydicom.Dataset) -> None:
+def _middle_pass(files: Sequence[Path], series_uid: str | None) -> list[Frame]:
+    """The slices of the volume, or of the middle one of several phases."""
+    stacks, names = read_stacks(files), series_names(series_uid)
+    passes = [
+        own
+        for name in names or dict.fromkeys(each[0].series_uid for each in stacks)
+        for own in named_passes(stacks, name)
+    ]
+    if not names:
+        passes.sort(key=lambda frames: min(frame.moment for frame in frames))
+    return passes[len(passes) // 2]
+
+
+def _headers(files: Sequence[Path]) -> dict[Path, pydicom.Dataset]:
+    """Of those that are in the first one's study."""
+    headers = {file: pydicom.dcmread(file, stop_before_pixels=True, force=True) for file in dict.fromkeys(files)}
+    study = headers[files[0]].get("StudyInstanceUID")
+    return {file: _mended(header) for file, header in headers.items() if header.get("StudyInstanceUID") == study}
+
+
+def _encoded(dataset: pydicom.Dataset) -> bytes:
+    dataset.save_as(content := io.BytesIO(), enforce_file_format=True)
+    return content.getvalue()
+
+
+def _mended(study: pydicom.Dataset) -> pydicom.Dataset:
     """Empty the values that archives write for "unknown", and that the standard does not allow."""
     for keyword in (keyword for keyword in REQUIRED if keyword not in study):
         setattr(study, keyword, "")
-    for element in study:
+    for element in (study[tag] for tag in list(study.keys()) if tag.group <= 0x0010):
         text = str(element.value or "")
         if element.VR == "DA":
             element.value = re.sub(r"\D", "", text) if day_of(text) else ""
@@ -62,65 +123,4 @@ def _mend(study: pydicom.Dataset) -> None:
             element.value = clock[0] if clock else ""
     if study.PatientSex not in ("M", "F", "O"):
         study.PatientSex = ""
-
-
-def _report(
-    latest: list[Path], files: list[list[Path]], case: Case, values: Mapping[str, Any], meta: Mapping[str, Any]
-) -> pydicom.Dataset:
-    from highdicom import UID, sr
-
-    headers = {
-        file: pydicom.dcmread(file, stop_before_pixels=True, force=True) for own in [latest, *files] for file in own
-    }
-    study = headers[latest[0]]
-    evidence = [
-        header for header in headers.values() if header.get("StudyInstanceUID") == study.get("StudyInstanceUID")
-    ]
-    _mend(study)
-
-    def concept(name: str) -> Any:
-        return sr.CodedConcept(name, SCHEME, name.replace("_", " ")[:64])
-
-    contains, no_unit = sr.RelationshipTypeValues.CONTAINS, sr.CodedConcept("1", "UCUM", "no units")
-    stated = {
-        "notice": "Unreviewed output of research software. Not for clinical use.",
-        "model": meta["name"],
-        "case": case.id,
-    }
-    point = next(
-        (source.center_lps_mm for source in reversed(list(case.sources())) if source.center_lps_mm),
-        case.inputs.get("center"),
-    )
-    items = []
-    for name, value in (
-        stated | dict(zip(("x_lps_mm", "y_lps_mm", "z_lps_mm"), point or (), strict=False)) | dict(values)
-    ).items():
-        if isinstance(value, float):
-            code = UNITS.get(name.rpartition("_")[2])
-            unit = sr.CodedConcept(code, "UCUM", code) if code else no_unit
-            items.append(sr.NumContentItem(concept(name), value, unit, relationship_type=contains))
-        elif value:
-            items.append(sr.TextContentItem(concept(name), str(value), relationship_type=contains))
-    source = sr.CodedConcept("121112", "DCM", "Source of Measurement")
-    items += [
-        sr.ImageContentItem(source, each.SOPClassUID, each.SOPInstanceUID, relationship_type=contains)
-        for each in evidence
-    ]
-    root = sr.ContainerContentItem(
-        sr.CodedConcept("18748-4", "LN", "Diagnostic Imaging Report"), is_content_continuous=False
-    )
-    root.ContentSequence = sr.ContentSequence(items)
-    return sr.ComprehensiveSR(
-        evidence=evidence,
-        content=root,
-        series_instance_uid=UID(),
-        series_number=900,
-        sop_instance_uid=UID(),
-        instance_number=1,
-        manufacturer="clinical-bundles",
-        is_complete=False,
-        is_final=False,
-        is_verified=False,
-        series_description=f"{meta['name']}: research use only",
-        specific_character_set="ISO_IR 192",
-    )
+    return study

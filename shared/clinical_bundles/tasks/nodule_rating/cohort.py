@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from ...contracts import Cells, HasMasks
 from ...data import Case, Cohort, Source
 from ...data.cohort import POINT
 from ...data.manifest import NO_VALUE, OUTCOMES, YES_OR_NO, Row
+from ...data.sources import region_of
+from ...io.masks import PointOffMask
 from . import brock
 from .ratings import RATINGS, ratings_of
 
 
-class Nodules(Cohort):
+class Nodules(Cohort, HasMasks):
     """A row is a nodule. Any rating may be empty: that task then skips the nodule.
 
     Where the manifest has a 0/1 ``outcome``, such as from pathology, that is the class, and not the malignancy rating.
@@ -63,6 +68,12 @@ class Nodules(Cohort):
             # A reader who rated a place has said that it is a nodule.
             inputs |= {"mask": mask, "may_refuse": not labelled}
         return Case(name, rows, inputs, labels)
+
+    def is_on_mask(self, row: Cells, point_lps_mm: Sequence[float]) -> bool:
+        with suppress(PointOffMask):
+            mask = self.masks and row.get("mask") and Source(Path(row["mask"]), segment=row.get("segment") or "")
+            return bool(mask and region_of(mask, point_lps_mm, 2.0))
+        return False
 
     def stratum(self, case: Case) -> str:
         if "outcome" in case.labels:

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from importlib import metadata
 
-from ..errors import InputError
+from ...errors import InputError
 
 # Its own requirements would replace torch and numpy, so it is installed without them, and these are added.
 BARE = ("monailabel==0.8.5", "pydicom-seg==0.4.1")

@@ -1,0 +1,1 @@
+"""The MONAI Label server, for OHIF, 3D Slicer and Python."""
