@@ -46,6 +46,8 @@ def test_groups_that_overlap_or_are_no_grades_are_refused(typed):
         ("well", "moderate poor", "in none"),
         # Authors in China call a well-differentiated tumour so.
         ("high differentiated", "low high", "wanted one who grade"),
+        ("2+", "low high", "wanted one who grade"),
+        ("Well-to-moderately differentiated", "low high", "low"),
         ("2-Jan", "low high", "wanted one who grade"),
     ],
 )

@@ -66,7 +66,7 @@ class LesionAssets(ClinicalAssets, Assets):
         grades, said = grades_of(self.grading), []
         members = {name: [grades[at] for at in parse_group(name, self.grading)[1]] for name in self.classes}
         if groups := [f"{name} is {' or '.join(members[name])}" for name in ("low", "high") if name in members]:
-            said.append(f"Of the {self.grading} grades, {', and '.join(groups)}.")
+            said.append(f"The class {', and '.join(groups)}.")
         if absent := [grade for grade in grades if not any(grade in own for own in members.values())]:
             said.append(f"This run has no training case of grade {' or '.join(absent)}, and never predicts that.")
         if unused := self.known("unused", []) if unused is None else unused:

@@ -58,11 +58,10 @@ def parse_group(text: str, grading: str) -> tuple[str, range]:
     else:
         places = set()
         for part in re.split(AND, words):
-            ends = [
-                grades.index(parse_grade(end, grading)) for end in re.split(FROM_TO, part) if end.strip() or not part
-            ]
-            places |= set(range(min(ends, default=0), max(ends, default=-1) + 1))
-    if not places or len(span := range(min(places), max(places) + 1)) > len(places):
+            texts = [*filter(str.strip, re.split(FROM_TO, part))] or [part]
+            ends = [grades.index(parse_grade(end, grading)) for end in texts]
+            places |= set(range(min(ends), max(ends) + 1))
+    if len(span := range(min(places), max(places) + 1)) > len(places):
         raise InputError(f"wanted neighbouring {grading} grades, such as {grades[0]}-{grades[1]}")
     return "-".join(dict.fromkeys([grades[span[0]], grades[span[-1]]])), span
 
