@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from .cxr_report import simulate_radiographs
-from .cxr_report.importers import iu_xray, mimic_cxr
+from .cxr_report.importers import iu_xray, mimic_cxr, nih
 from .hcc_grading import simulate_liver
 from .hcc_grading.importers import hcc_tace_seg, lld_mmri
 from .hcc_grading.simulated_export import simulate_export
@@ -23,6 +23,7 @@ IMPORTERS: dict[str, Callable[..., None]] = {
     "luna16": luna16,
     "luna25": luna25,
     "mimic-cxr": mimic_cxr,
+    "nih": nih,
     "nlst": nlst,
     "nlstx": nlstx,
     "lidc-growth": lidc_growth,

@@ -32,3 +32,17 @@ def test_mimics_subheadings_stay_in_the_findings(tmp_path):
     )
     row = mimic_row(tmp_path, report)
     assert (row["history"], row["findings"]) == ("Cough.", "LUNGS: Mild edema. LINES/TUBES: None.")
+
+
+def test_nih_has_tags_alone_and_its_own_test_part(tmp_path):
+    (source := tmp_path / "nih" / "images_001" / "images").mkdir(parents=True)
+    labels = {"1_000.png": "No Finding", "2_000.png": "Pleural_Thickening|Effusion", "3_000.png": "Mass"}
+    rows = [{"Image Index": name, "Finding Labels": text, "Patient ID": name[0]} for name, text in labels.items()]
+    write(tmp_path / "nih" / "Data_Entry_2017_v2020.csv", rows)
+    (tmp_path / "nih" / "test_list.txt").write_text("2_000.png\n")
+    for name in list(labels)[:2]:
+        (source / name).touch()
+    cli("prepare", "nih", tmp_path / "nih", tmp_path / "out")
+    found = [(row["patient_id"], row["tags"], row["split"]) for row in read(tmp_path / "out" / "manifest.csv")]
+    assert found == [("nih1", "normal", "train"), ("nih2", "pleural effusion;pleural thickening", "test")]
+    assert read(tmp_path / "out" / "left_out.csv")[0]["what"] == "3_000"
