@@ -115,7 +115,8 @@ def score_interval(score: str, value: float, drawn: np.ndarray, sizes: Sizes, pa
         # Resamples lack the large errors that the cohort has missed, so the top is also taken on a log scale.
         return max(low, 0.0), max(high, value * float(np.exp(norm.ppf(0.99) * spread.std() / value)))
     if sizes and (wide := small_sample_interval(score, value, float(drawn.var()), sizes)):
-        low, high = interval(drawn)
+        # With one case a patient, a share's exact interval needs no help.
+        low, high = wide if len(sizes) == 1 and sizes[0][0] == sizes[0][1] else interval(drawn)
         return min(low, wide[0]), max(high, wide[1])
     if not enough:
         return np.nan, np.nan

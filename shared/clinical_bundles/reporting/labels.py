@@ -37,6 +37,8 @@ def label_of(name: str) -> str:
     for start, remark in STARTS.items():
         if name.startswith(start):
             name, remarks = name.removeprefix(start), [remark, *remarks]
+    if name in ("recall", "precision", "f1"):
+        remarks.insert(0, "mean over the classes")
     ending = max((each for each in ENDINGS if f"_{name}".endswith(f"_{each}")), key=len, default="")
     subject = name.removesuffix(ending).rstrip("_")
     subject = SUBJECTS.get(subject, subject)

@@ -19,6 +19,8 @@ from ..metrics import Results
 from .evidence import GREY, CaseView, Panel
 from .score_tables import INTERVALS, comparators_table, counted, score_table
 
+TALLEST_INCHES = 16
+
 
 @contextmanager
 def drawing() -> Iterator[None]:
@@ -64,16 +66,19 @@ def write_page(
 
 def save_figures(folder: Path, panels: Sequence[Panel]) -> None:
     """Each panel's figure for a journal: as SVG, whose text can be edited, and as PNG at 300 dpi."""
+    # A long sheet of cases is for the page alone.
+    figures = {
+        each.title: each.figure for each in panels if each.figure and each.figure.get_figheight() <= TALLEST_INCHES
+    }
     with drawing(), matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}):
-        for panel in panels:
-            name = "_".join(re.findall(r"\w+", panel.title.lower().replace("'", "")))
+        for title, figure in figures.items():
+            name = "_".join(re.findall(r"\w+", title.lower().replace("'", "")))
             for kind, options in (
                 ("svg", {"metadata": {"Date": None}}),
                 ("png", {"pil_kwargs": {"compress_level": 1}}),
             ):
-                if panel.figure:
-                    with atomic_write(folder / f"{name}.{kind}", durable=False) as file:
-                        panel.figure.savefig(file, format=kind, dpi=300, **options)
+                with atomic_write(folder / f"{name}.{kind}", durable=False) as file:
+                    figure.savefig(file, format=kind, dpi=300, **options)
 
 
 def write_model_card(
