@@ -153,3 +153,5 @@ def test_a_study_pools_its_report_and_ends_with_a_run_on_all_cases(site, tmp_pat
     assert "schedule, AUC" in (tmp_path / "figures" / "roc.svg").read_text()
     again = study(threshold=0.2, subgroups="sex")
     assert (again["auc"], again["threshold"], len(read(tmp_path / "subgroups.csv"))) == (found["auc"], 0.2, 2)
+    with pytest.raises(SystemExit, match="final run of other settings"):
+        study(threshold=0.2, final="true")

@@ -9,6 +9,7 @@ from ..data import describe
 from ..engine import CheckedCohort, Recipe, RunFolder, train
 from ..engine.calibration import CrossValidation
 from ..engine.methods import schedule_of
+from ..errors import InputError
 from ..metrics import Classified, Results
 from ..metrics.calibration import Rescaling
 from ..metrics.operating_point import OperatingPoint, given_point
@@ -56,6 +57,11 @@ def fit_final(
     study = CrossValidation(
         design, pooled.results, recipe.cohort.notes(cohort.cases), point or OperatingPoint(), rescaling
     )
-    if not RunFolder(folder).record().get("finished"):
-        train(recipe.changed(fold="all", threshold=None, output_dir=folder), quiet=True, cohort=cohort, study=study)
+    run, recipe = RunFolder(folder), recipe.changed(fold="all", threshold=None, output_dir=folder)
+    if not run.record().get("finished"):
+        train(recipe, quiet=True, cohort=cohort, study=study)
+    elif not run.started_with("settings", recipe.settings()) or (
+        (run.record()["cross_validation"], run.operating_point()) != (design, study.point)
+    ):
+        raise InputError(f"{folder} is the final run of other settings or folds. Nothing is overwritten: move it.")
     print(f"The run on all cases: {folder}")
