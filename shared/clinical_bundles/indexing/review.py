@@ -43,13 +43,14 @@ def card_of(found: Found, archive: Archive, folder: Path) -> dict[str, Any]:
         )
         with atomic_write(folder / tiles[at]["picture"], durable=False) as file:
             _picture(whole, window, lesion, point if series.plane else None).save(file, "JPEG", quality=88)
+    kept = [tile for tile in tiles if tile["role"] or tile["picture"] or not choice.chosen]
     drawn_on = f", drawn on series {lesion.marks.series[0].name()}" if lesion and len(lesion.marks.series) == 1 else ""
     return {
         "study": f"study {found.study.accession} {found.study}",
         "reason": choice.reason if choice.chosen else "",
         "lesion": f"{lesion}{drawn_on}" if lesion else "",
-        "tiles": tiles,
-        "others": [str(each) for each in found.series if all(each is not own for _, own in shown)],
+        "tiles": kept,
+        "others": [str(each) for each in found.series if str(each) not in [tile["series"] for tile in kept]],
     }
 
 
