@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from ...data import Source
 from ...data.sources import region_of
-from ...io.masks import PointOffMask as PointOffMask
 from ...io.segment import Region
 
 # A point this near to a marked voxel is on that region.
