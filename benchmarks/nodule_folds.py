@@ -86,7 +86,7 @@ def summarise(rows: pd.DataFrame) -> None:
     rows = rows.rename(columns={"malignancy_probability": "p"}).assign(truth=rows.true_malignancy > 3)
     rows = rows.assign(clear=(rows.true_malignancy - 3).abs() > 0.25, error=rows.diameter_mm - rows.true_diameter_mm)
     center = rows[rows.kind == "centre"]
-    rows = rows.join(center.set_index("id")[["p", "diameter_mm"]], "id", rsuffix="_centre")
+    rows = rows.join(center.set_index("id")[["p", "diameter_mm"]].add_suffix("_centre"), "id")
     say("Dice, 0 if refused", center, lambda t: (t.dice * t.accepted).mean())
     say("Dice, refused ones outlined too", center, lambda t: t.dice.mean())
     say("Accepted", center, lambda t: t.accepted.mean())

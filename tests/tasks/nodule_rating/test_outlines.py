@@ -7,11 +7,12 @@ import nibabel
 import numpy as np
 import pytest
 import torch
-from scipy.ndimage import map_coordinates
+from scipy.ndimage import gaussian_filter, map_coordinates
 
 import clinical_bundles
 from clinical_bundles.io import Volume, open_volume, write_nifti
 from clinical_bundles.tasks.nodule_rating.acquisition import thick_slices
+from clinical_bundles.tasks.nodule_rating.softening import softened
 from clinical_bundles.transforms import grid_mm
 from commands import ROOT, SMALL, absolute_rows, cli, infer, read, train, write
 from scans import write_series
@@ -210,6 +211,16 @@ def test_thick_slices_keep_a_uniform_block_and_spread_a_thin_sheet():
     found = thick_slices(sheet, torch.tensor([1.0, 5.0]), torch.tensor([0.0, 0.4]))[:, :, 0, 0] + 800
     assert found.amax(1).tolist() == pytest.approx([1000, 200], abs=0.1)
     assert found.sum(1).tolist() == pytest.approx([1000, 1000], abs=0.1)
+
+
+def test_softening_undoes_most_of_a_sharp_kernel_and_leaves_a_soft_one():
+    solid = ball(8)(grid_mm((40, 40, 32), (0.9, 0.9, 0.9))) > 0
+    vessels = gaussian_filter(np.random.default_rng(0).normal(size=solid.shape), 1) > 0.25
+    soft = gaussian_filter(np.where(solid | vessels, 40.0, -850.0), 1.2)
+    sharp = soft + 2 * (soft - gaussian_filter(soft, (0, 1.1, 1.1)))
+    assert softened(soft, 0.9) is soft and softened(sharp, 2.0) is sharp
+    assert (softened(sharp, 0.9) - soft).std() < (sharp - soft).std() / 2
+    assert softened(sharp, 0.9).mean() == pytest.approx(soft.mean(), abs=0.1)
 
 
 def test_the_shipped_weights_are_under_20_mb():

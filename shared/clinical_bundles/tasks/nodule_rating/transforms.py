@@ -21,6 +21,7 @@ from .masks import mask_notes, outline_of_mask
 from .outline import MEASUREMENTS, Outline
 from .outliner import LIDC_EXCESS_MM, load_members
 from .search import Finding, NoduleSearch, cut_by_scan
+from .softening import softened
 
 LARGEST_TRAINED_MM = 33.0
 # A written mask says how much too wide it is and where the click was, so that it is known when it is given back.
@@ -38,6 +39,7 @@ class OutlineNodule(HasWeights):
         threshold: the least probability of a nodule at which a click is accepted.
         wide_masks: given masks run just outside the nodule, as LIDC-IDRI's do, and are narrowed before they are
             measured. A mask that this bundle wrote says so itself.
+        soften: filter a crop from a sharp kernel to the usual sharpness. The outline and measurements do not change.
 
     Shape:
         - ``image`` in Hounsfield units and ``mask`` from 0 to 1: ``(z, y, x)``. ``zoom`` and ``note``: scalars.
@@ -56,6 +58,7 @@ class OutlineNodule(HasWeights):
         view: int,
         threshold: float = 0.5,
         wide_masks: bool = False,
+        soften: bool = False,
     ) -> None:
         if len(size) != 3 or size[0] != size[1] or not 8 <= view <= size[0] or (size[0] - view) % 2:
             raise InputError(f"view is {view} and the crop {size}; wanted a square crop, larger by an even number")
@@ -65,6 +68,7 @@ class OutlineNodule(HasWeights):
             raise InputError(f"the threshold of a nodule is {threshold}; wanted a probability between 0 and 1")
         self.offsets_mm, self.view_mm = grid_mm(size, spacing_mm), view * spacing_mm[0]
         self.search, self.wide_masks = NoduleSearch([], threshold=threshold), wide_masks
+        self.pixel_mm, self.soften = spacing_mm[0], soften
         self._ct_check = CropCT(size=(32, 32, 3), spacing_mm=(1.4, 1.4, 1))
 
     def load_weights(self, path: Path) -> None:
@@ -105,9 +109,9 @@ class OutlineNodule(HasWeights):
         zoom = max(1.0, outline.extent_mm / (0.9 * self.view_mm))
         points, shape = self.offsets_mm.reshape(-1, 3) * zoom + outline.center_lps_mm, self.offsets_mm.shape[:3]
         image = np.where(volume.contains(points), volume.sample(points, floor=AIR_HU), np.float32(LUNG_HU))
-        _require_numbers(image)
+        _require_numbers(image := image.reshape(shape))
         return {
-            "image": image.reshape(shape),
+            "image": softened(image, self.pixel_mm * zoom) if self.soften else image,
             "mask": gaussian_filter(outline.contains(points).reshape(shape).astype(np.float32), 0.7),
             "zoom": np.array(zoom, np.float32),
             "measurements": np.array(measured.measurements(volume)) if measured else np.full(len(MEASUREMENTS), np.nan),
