@@ -10,10 +10,10 @@ from uuid import uuid4
 
 import numpy as np
 from filelock import FileLock, Timeout
-from tqdm import tqdm
 
 from ..errors import InputError
 from .atomic import digest, new_folder, write_text
+from .progress import progress
 
 Item = TypeVar("Item")
 # Inside an output folder until its command has ended: the lock, the command's digest, and the steps that are done.
@@ -109,7 +109,7 @@ def resumed(
         state: describes an item. A step whose description has changed is done again.
     """
     journal = Journal(folder)
-    for at, item in enumerate(tqdm(items, title, leave=False, disable=None)):
+    for at, item in enumerate(progress(items, title)):
         step, lengths = [title, at, state(item)], list(map(len, results))
         if (done := journal.get(step)) is None:
             yield item

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from ...data import Case, Source, volume_of
 from ...errors import InputError, fault_list
 from ...io import filling, open_volume, read_table
+from ...io.progress import progress
 from ...locations import bundle_folder
 from .cohort import Nodules
 from .masks import outline_of_mask
@@ -33,7 +33,7 @@ def train_outliner(manifest: Path, destination: Path, *, scans: Path | None, ste
     if min(steps, members) < 1:
         raise InputError(f"steps is {steps} and members is {members}; wanted 1 or more of each")
     cases = Nodules(tasks=["malignancy"], masks=True).read(manifest, labelled=False)
-    blocks = [_block(case) for case in tqdm(cases, "Reading", leave=False, disable=None)]
+    blocks = [_block(case) for case in progress(cases, "Reading")]
     diameters = [case.rows[0].decimal("diameter_mm", 0, 200, optional=True) for case in cases]
     if faults := [fault for case in cases for fault in case.faults]:
         raise InputError(f"{manifest} has {fault_list(faults)}")
