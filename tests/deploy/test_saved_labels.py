@@ -5,8 +5,13 @@ import shutil
 
 import numpy as np
 import pytest
+import requests
 from monailabel.client.client import MONAILabelClientException
 
+from clinical_bundles.deploy.label.folders import Folders
+from clinical_bundles.deploy.label.model import Model
+from clinical_bundles.deploy.label.sampling import Uncertainties
+from clinical_bundles.locations import bundle_folder
 from commands import write
 from scans import voxels_of, write_volume
 from serving import manifest_of, server
@@ -187,3 +192,44 @@ def test_slicer_is_offered_dicom_that_no_manifest_names(client, tmp_path):
     slicer = Slicer(client, tmp_path)
     slicer.next_sample("random")
     assert slicer.click(MODEL, SECOND)["center_x"] == pytest.approx(SECOND[0], abs=1)
+
+
+def test_the_viewer_tells_patients_apart_in_one_folder_and_finds_a_series_by_its_number(client, table):
+    url, folder = client.get_server_url(), table.parent
+    for series, (name, patient, number) in enumerate(
+        [("mixed", "M1", 2), ("mixed", "M10", 2), ("own", "O", 2), ("own", "O", 3)]
+    ):
+        uids = {"StudyInstanceUID": f"1.7.{len(patient)}", "SeriesInstanceUID": f"1.8.{series}", "SeriesNumber": number}
+        write_scan(folder / name, seed=10 + series, PatientID=patient, **uids)
+    assert len(requests.get(f"{url}/proxy/dicom/qido/studies", {"00100020": "*m1*"}, timeout=60).json()) == 2
+    assert len(requests.get(f"{url}/proxy/dicom/qido/studies", {"00100020": "M1"}, timeout=60).json()) == 1
+    write(table, [row("listed", "pseudonym", FIRST, series_number=3, malignancy=2) | {"image": "own"}])
+
+    def click(study, series):
+        asked = {"model": MODEL, "study": f"1.7.{study}", "series": f"1.8.{series}", "point": FIRST}
+        return requests.post(f"{url}/viewer/answer", json=asked, timeout=60).json()
+
+    answers = [click(2, 0), click(3, 1), click(1, 2), click(1, 3), click(2, 0)]
+    assert [(each["patient_id"], each["labels"]["malignancy"]) for each in answers] == [
+        ("M1", ""),
+        ("M10", ""),
+        ("O", ""),
+        ("pseudonym", "2"),
+        ("M1", ""),
+    ]
+    assert len({each["values"]["mean_hu"] for each in answers}) == len(cells(client, "id")) == 4
+    assert client.infer(MODEL, "1.8.1", at(FIRST))[1]["mean_hu"] == answers[1]["values"]["mean_hu"]
+    for name in ("mixed", "own"):
+        shutil.rmtree(folder / name)
+    requests.get(f"{url}/proxy/dicom/qido/studies", timeout=60)
+
+
+def test_a_case_is_scored_again_only_when_it_changes(tmp_path, monkeypatch):
+    model, asked = Model(bundle_folder(MODEL), Folders(tmp_path, tmp_path)), []
+    predict, doubts = model.predictor.predict_cases, Uncertainties(model)
+    monkeypatch.setattr(model.predictor, "predict_cases", lambda cases: asked.extend(cases) or predict(cases))
+    write_scan(tmp_path / "a" / "ct.nii.gz")
+    for second in (SECOND, SECOND, (20, -6, 15)):
+        write(tmp_path / f"{MODEL}.csv", [row("1", "a", FIRST), row("2", "a", second)])
+        assert doubts.least_certain()[1]["not_yet_scored"] == 0
+    assert [case.id for case in asked] == ["1", "2", "2"]

@@ -181,7 +181,9 @@ class Panel:
                 vars(draft).update(vars(self.dicom.draft(model, opened)))
             return draft.rows
 
-        typed = {name: text for name, text in as_cells(click.inputs, [*model.inputs, "patient_id"]).items() if text}
+        typed = as_cells(
+            click.inputs, [*model.inputs, *["patient_id"] * bool(click.inputs.get("patient_id", "").strip())]
+        )
         given = typed | (_place(click) if model.pointed else {})
         return model, Question(self.dicom.names_of(opened), given, draft=rows), draft
 

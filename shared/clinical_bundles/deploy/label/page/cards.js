@@ -112,7 +112,7 @@ export class Card {
 
   inputFields(values) {
     if (!this.model.inputs.length) return [];
-    const typed = { ...values };
+    const typed = Object.fromEntries(this.model.inputs.map((name) => [name, values[name] ?? ""]));
     const again = button("Ask again", () => {
       this.click.inputs = typed;
       this.answer();
