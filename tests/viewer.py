@@ -169,8 +169,9 @@ class Viewer:
 
     def press(self, card, name, status):
         card.get_by_role("button", name=re.compile(name)).first.click()
-        expect(card.get_by_role("status").first).to_contain_text(re.compile("."), timeout=WAIT_MS)
-        assert status in card.get_by_role("status").first.inner_text()
+        said = card.locator("[role=status]").first
+        expect(said).not_to_be_empty(timeout=WAIT_MS)
+        assert status in said.inner_text(), said.inner_text()
 
     def save(self, card, **labels):
         for name, value in labels.items():

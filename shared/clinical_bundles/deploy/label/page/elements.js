@@ -19,7 +19,9 @@ export function title(name) {
 
 /** A rating is shown with the top of its scale, which is the last of its label's `choices`. */
 function number(name, value, choices) {
-  if (/probability|risk|^p_|^weight_/.test(name)) return value.toFixed(2);
+  if (/probability|risk|^p_|^weight_/.test(name)) {
+    return value > 0.99 ? "over 0.99" : value < 0.01 ? "under 0.01" : value.toFixed(2);
+  }
   if (choices) return `${value.toFixed(1)} of ${choices.at(-1)}`;
   return value.toFixed(Number.isInteger(value) || /_mm3$|_hu$/.test(name) ? 0 : 1);
 }
