@@ -157,7 +157,12 @@ def test_odd_parameters_are_refused_and_leave_no_upload_behind(client, studies):
 
 
 def test_beyond_loopback_a_token_is_needed_and_uploads_end_with_the_server(studies, tmp_path):
-    with server(["nodule_rating"], studies, tmp_path, "--host", "0.0.0.0") as (client, _):
+    options = ("--host", "0.0.0.0", "--work_dir", tmp_path / "work")
+    with server(["nodule_rating"], studies, tmp_path, *options) as (client, _):
+        file, _ = client.infer("nodule_rating", "chest", click := {"foreground": [[81, 79, 4]]})
+        client.save_label("chest", file, params=click | {"patient_id": "a", "malignancy": 2})
+        assert manifest_of(client, "nodule_rating")[-1]["image"] == str(studies / "chest.nii.gz")
+        assert (tmp_path / "work" / "corrections" / "nodule_rating.json").exists()
         bare, _, token = client.get_server_url().rpartition("/")
         for path in ("info/", "ohif/", "proxy/dicom/qido/studies", "datastore/image?image=chest", "viewer/setup"):
             for start in (bare, f"{bare}/{token[:-1]}"):

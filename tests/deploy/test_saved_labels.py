@@ -121,6 +121,14 @@ def test_a_label_does_not_pass_to_the_nodule_that_takes_its_number(client, save,
     assert cells(client, "x", "malignancy") == [("19", "")]
 
 
+def test_a_click_on_a_rows_mask_labels_that_row(client, save, table):
+    shutil.copy(client.infer(MODEL, "a/ct.nii.gz", at(FIRST) | {"result": "mask"})[0], table.parent / "a" / "mask.nrrd")
+    write(table, [row("1", "a", ("", "", ""), mask="a/mask.nrrd")])
+    save("a/ct.nii.gz", FIRST, malignancy=5)
+    save("a/ct.nii.gz", SECOND, malignancy=1)
+    assert [(bool(mask), label) for label, mask in cells(client, "malignancy", "mask")] == [(False, "1"), (True, "5")]
+
+
 def test_a_downloaded_manifest_takes_over_its_marks(client, save, table):
     for patient in "ab":
         save(f"{patient}/ct.nii.gz", FIRST, patient_id=patient, malignancy=2)
