@@ -19,6 +19,7 @@ from ....io import atomic_write, digest, write_text
 from ....io.features import EXTRACTOR_FILE
 from ....transforms import steps_of
 from ....transforms.crops import require_inside
+from ...nodule_rating import OutlineNodule
 from .detector import Detector, is_detector
 from .manifests import Step, point_cells, whole_scan
 from .scan import Scan
@@ -81,6 +82,8 @@ def _of_rating(predictor: Predictor) -> Extractor:
         return network.features(image, zoom)[0].cpu().numpy()
 
     crop, *others = steps_of(recipe["preprocessing"])
+    if isinstance(crop, OutlineNodule):
+        crop.soften = False  # Stored features of this name were made without it.
     sampling = crop.offsets_mm.tobytes() + (digest(recipe.built_from("preprocessing")).encode() if others else b"")
     files = [predictor.run.weights, *recipe.preprocessing_weights()]
     content = hashlib.sha256(sampling + b"".join(file.read_bytes() for file in files))
