@@ -18,6 +18,7 @@ from clinical_bundles.tasks.hcc_grading.phase_checks import phase_mixups
 from clinical_bundles.tasks.hcc_grading.simulation import PHASES, SPACING_MM
 from clinical_bundles.transforms import grid_mm
 from commands import SMALL, OnDemand, absolute_rows, cli, read, train, write
+from outlines import circles, in_order, write_rtstruct
 from scans import BIRTH, dataset, write_chest, write_series
 
 
@@ -227,3 +228,20 @@ def test_a_studys_views(models, manifests, tmp_path, frontal, lateral, cause):
         made.save_as(row[view], enforce_file_format=True)
     assert_outcome(models["cxr_report"].predict([row])[0], cause)
     assert models["cxr_report"].predict([row | {"lateral": row["frontal"]}])[0]["error"]
+
+
+@pytest.mark.parametrize(
+    ("tags", "cause"),
+    [
+        ({}, None),
+        ({"StudyInstanceUID": "1.9"}, None),
+        ({"StudyInstanceUID": "1.9", "SeriesInstanceUID": "1.9.1"}, "drawn on another exam"),
+        ({"PatientID": "OTHER"}, "different patients"),
+    ],
+)
+def test_an_outline_must_be_of_its_scans_exam(models, tmp_path, tags, cause):
+    scan = write_chest(tmp_path / "ct", FrameOfReferenceUID="1.5")
+    drawn_on = in_order(scan.iterdir())[0]
+    drawn_on.update(tags)
+    mask = write_rtstruct(tmp_path / "rt.dcm", {"nodule": circles((0, 0, 0), 5, np.arange(-4, 5))}, drawn_on)
+    assert_outcome(models["nodule_rating"].predict([{"id": "a", "image": scan, "mask": mask}])[0], cause)

@@ -99,7 +99,7 @@ class Covariates:
 
     def _from_files(self, case: Case) -> dict[str, Any]:
         """What the header of a case's last image says. For a history that is the latest scan."""
-        images = self._files.images(case)
+        images = [image for image in self._files.images(case) if image.source.segment is None]
         found = {
             name: value
             for image in images[-1:]

@@ -14,7 +14,7 @@ from ..io import Header, may_be_dicom, signature
 from ..io.headers import concealed
 from .cache import cached_arrays, package_digest
 from .cohort import Case, Cohort
-from .mixups import Image, Mixup, one_patient, skipped_checks
+from .mixups import Image, Mixup, one_patient, outlines_of_this_study, skipped_checks
 from .sources import Source
 
 
@@ -35,7 +35,7 @@ class FileCheck:
             return
         images, skipped, rows = self.images(case), skipped_checks(case.rows), {row.number: row for row in case.rows}
         patients = [*one_patient(images, case.rows)] or [*self._of_a_listed_patient(case, images)]
-        for mixup in (*patients, *self.cohort.mixups(case, images)):
+        for mixup in (*(patients or outlines_of_this_study(images)), *self.cohort.mixups(case, images)):
             if mixup.check not in skipped:
                 rows[mixup.row].fault(str(mixup))
 

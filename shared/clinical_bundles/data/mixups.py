@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..io import Header
+from ..io.dicom_outlines import drawn_on
 from .manifest import Row
 from .sources import Source
 
@@ -87,6 +88,16 @@ def one_study(images: Sequence[Image]) -> Iterator[Mixup]:
             text = f"{pair[0]} and {pair[1]} are from different exams by {tag}; wanted one study"
             yield Mixup("time", pair[0].source.row, text)
             return
+
+
+def outlines_of_this_study(images: Sequence[Image]) -> Iterator[Mixup]:
+    """A SEG or an RTSTRUCT must be in the study of the case's images, or name one of their series."""
+    scans = [image.header for image in images if image.source.segment is None and image.header.study_uid]
+    for mask in (image for image in images if image.source.segment is not None and image.header.study_uid):
+        if not scans or mask.header.study_uid in {scan.study_uid for scan in scans}:
+            continue
+        if not (mask.source.path.is_file() and drawn_on(mask.source.path) & {scan.series_uid for scan in scans}):
+            yield Mixup("time", mask.source.row, "the mask was drawn on another exam, by its StudyInstanceUID")
 
 
 def as_dated(scans: Sequence[tuple[Image, int]]) -> Iterator[Mixup]:
