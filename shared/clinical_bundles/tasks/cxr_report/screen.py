@@ -9,7 +9,6 @@ from torch import Tensor, nn
 VIEWS = ("frontal", "lateral")
 SIDE, CELLS, TURNS = 48, 8, 4
 FEATURES = 5 * CELLS**2
-# The classes are each view in each quarter turn, and then any other picture.
 OTHER = len(VIEWS) * TURNS
 LEAST_PICTURES, MOST_COPIES = 10, 2000
 EPOCHS, BATCH = 10, 128
@@ -33,7 +32,8 @@ class ViewScreen(nn.Module):
 
     Shape:
         - input: ``(pictures, rows, columns)`` from 0 to 255.
-        - output: the probabilities ``(pictures, 9)`` and the distances ``(pictures, 9)`` of the classes.
+        - output: the probabilities ``(pictures, 9)`` and the distances ``(pictures, 9)`` of the classes: each view
+          in each quarter turn, and then any other picture.
     """
 
     center: Tensor
