@@ -19,7 +19,6 @@ test: $(LABEL) programs $(ORTHANC)
 	$(BIN)/mypy
 	$(BIN)/pytest -n 2 --dist loadfile
 
-# It also needs Python 3.13 where uv finds it: on the path, or from `uv python install 3.13`.
 test-slow: $(LABEL) programs $(ORTHANC)
 	@Rscript -e 'library(pROC)' >/dev/null 2>&1 || \
 	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq --no-install-recommends r-cran-proc; } || \

@@ -3,8 +3,8 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.11
-  - pytorch-cpu=2.13  # on a machine with an NVIDIA GPU: pytorch-gpu
+  - python=3.14
+  - pytorch-cpu>=2.10,<2.16  # on a machine with an NVIDIA GPU: pytorch-gpu
   - pip
   - pip:
       - --editable .

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __all__ = ["InputError", "load"]
 
 
-def load(bundle: str | Path, *, device: str | None = None) -> "Predictor":
+def load(bundle: str | Path, *, device: str | None = None) -> Predictor:
     """Open a run folder, or a bundle that ships weights by its name, for prediction."""
     from .engine import Predictor
 

@@ -48,7 +48,7 @@ def _unpacked(path: Path) -> Path:
         with zipfile.ZipFile(path) as archive:
             archive.extractall(folder)
         (listing,) = folder.glob(f"*/{CHECKSUMS}")
-    except (zipfile.BadZipFile, ValueError):
+    except zipfile.BadZipFile, ValueError:
         raise InputError(f"{path} is no whole zip from `clinical-bundles export`") from None
     for wanted, name in (line.split("  ", 1) for line in listing.read_text().splitlines()):
         if hashlib.sha256((listing.parent / name).read_bytes()).hexdigest() != wanted:

@@ -4,13 +4,12 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 
-Value = TypeVar("Value")
 # Ranks wait for each other while a cohort is read, which can take hours.
 PATIENCE = timedelta(days=1)
 
@@ -45,7 +44,7 @@ def share(items: Any) -> Any:
     return items[own() :: count()]
 
 
-def gathered(value: Value) -> list[Value]:
+def gathered[Value](value: Value) -> list[Value]:
     """Every rank's value, on every rank."""
     values = [value] * count()
     if count() > 1:
@@ -53,13 +52,13 @@ def gathered(value: Value) -> list[Value]:
     return values
 
 
-def unshared(part: list[Value]) -> list[Value]:
+def unshared[Value](part: list[Value]) -> list[Value]:
     """The results for all items in their order, from each rank's results for its ``share``."""
     parts = gathered(part)
     return [parts[at % count()][at // count()] for at in range(sum(map(len, parts)))]
 
 
-def by_writer(act: Callable[[], Value]) -> Value:
+def by_writer[Value](act: Callable[[], Value]) -> Value:
     """The writer acts, while the others wait for its result."""
     values: list[Any] = gathered(act() if is_writer() else None)
     return values[0]

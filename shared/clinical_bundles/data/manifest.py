@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import InputError
 from ..io import Table, read_markups
 from ..io.dates import date_orders, parse_date
 from .numbers import decimal_marks, parse_number
 
-Value = TypeVar("Value")
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
 YES_OR_NO = {"0": 0, "1": 1, "no": 0, "yes": 1, "false": 0, "true": 1, "n": 0, "y": 1}
 OUTCOMES = YES_OR_NO | {"benign": 0, "malignant": 1}
@@ -28,7 +27,7 @@ class Manifest:
     folder: Path
     numeric: Iterable[str]
 
-    def rows(self) -> list["Row"]:
+    def rows(self) -> list[Row]:
         rows = [Row(self, number, cells) for number, cells in self.table.rows.items()]
         for row in rows:
             if row.number in self.table.ragged:
@@ -63,7 +62,7 @@ class Row:
     def text(self, column: str) -> str:
         return self.cells.get(column, "")
 
-    def read(self, column: str, parse: Callable[[str], Value], *, optional: bool = False) -> Value | None:
+    def read[Value](self, column: str, parse: Callable[[str], Value], *, optional: bool = False) -> Value | None:
         text = self.text(column)
         if optional and text.lower() in NO_VALUE:
             return None

@@ -33,14 +33,14 @@ class Source:
         return None if re.fullmatch(r"([\d#; ]|[.,]0+\b)*", self.series_uid or "") else self.series_uid
 
     @classmethod
-    def mask_of(cls, row: Row, *, optional: bool) -> "Source | None":
+    def mask_of(cls, row: Row, *, optional: bool) -> Source | None:
         """The outlines in the column ``mask``, of which the column ``segment`` may pick one."""
         path = row.path("mask", optional=optional)
         segment = "" if row.text("segment").lower() in NO_VALUE else row.text("segment")
         return cls(path, row=row.number, segment=segment) if path else None
 
     @classmethod
-    def at_points(cls, row: Row, *, several: bool = False) -> list["Source"]:
+    def at_points(cls, row: Row, *, several: bool = False) -> list[Source]:
         path, points = row.path("image"), row.points(several=several)
         return [cls(path, point, row.text("series_uid") or None, row.number) for point in points] if path else []
 

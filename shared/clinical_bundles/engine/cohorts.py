@@ -53,7 +53,7 @@ class CheckedCohort:
     covariates: Covariates
 
     @classmethod
-    def read(cls, recipe: Recipe, manifest: Path, *, quiet: bool = False) -> "CheckedCohort":
+    def read(cls, recipe: Recipe, manifest: Path, *, quiet: bool = False) -> CheckedCohort:
         cases = recipe.cohort.read(manifest, labelled=True, folder=recipe.paths.get("dataset_dir"))
         # A mistyped column is refused before the long reading, unless the cases have faults of their own.
         covariates = None if any(case.faults for case in cases) else checked_covariates(recipe, manifest, cases)

@@ -39,7 +39,7 @@ class Predictor:
         self._lock = threading.Lock()
 
     @classmethod
-    def open(cls, bundle: str | Path, *, device: str | None = None) -> "Predictor":
+    def open(cls, bundle: str | Path, *, device: str | None = None) -> Predictor:
         settings: dict[str, Any] = {} if device is None else {"device_name": device}
         return cls(Recipe.read(bundle_folder(bundle), "inference.json", **settings))
 

@@ -63,12 +63,12 @@ class Recipe:
         self._parser["bundle_root"] = {"_target_": lambda: str(self.root)}
 
     @classmethod
-    def read(cls, root: Path, name: str, **settings: Any) -> "Recipe":
+    def read(cls, root: Path, name: str, **settings: Any) -> Recipe:
         """The config ``name`` of the bundle or run in ``root``."""
         return cls(_merged(root, name) | settings, root)
 
     @classmethod
-    def of_variant(cls, bundle: str | Path, variant: str = "default", **settings: Any) -> "Recipe":
+    def of_variant(cls, bundle: str | Path, variant: str = "default", **settings: Any) -> Recipe:
         """A bundle's training recipe. ``variant`` is overlays joined by "+", each a name or a JSON file."""
         root = bundle_folder(bundle)
         base = ConfigParser.load_config_file(root / "configs" / "train.json")
@@ -83,7 +83,7 @@ class Recipe:
         tracking: dict[str, Any] | None = None,
         *,
         may_simulate: bool = False,
-    ) -> "Recipe":
+    ) -> Recipe:
         """From ``base`` with a user's overlays and options, which are checked for mistakes, adapted to the manifest."""
         base = _current(base)
         config = checked(_current(config), base)
@@ -91,7 +91,7 @@ class Recipe:
         simulated = may_simulate and not {"manifest", "initial_weights"} & set(paths)
         return cls(adapted(config, base, root, paths.get("manifest"), simulated=simulated), root, tracking)
 
-    def changed(self, **settings: Any) -> "Recipe":
+    def changed(self, **settings: Any) -> Recipe:
         return Recipe({**self.config, **self.paths, META: self.meta, **settings}, self.root, self.tracking)
 
     def __getitem__(self, name: str) -> Any:

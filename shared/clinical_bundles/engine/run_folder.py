@@ -140,7 +140,7 @@ class RunFolder:
             if (recipe.root / name).is_file():
                 shutil.copyfile(recipe.root / name, self.root / name)
 
-    def copy_data_license(self, earlier: "RunFolder | None") -> None:
+    def copy_data_license(self, earlier: RunFolder | None) -> None:
         """The credit to the data behind the initial weights stays with those that are derived from them."""
         if earlier and (file := earlier.root / "docs" / "data_license.txt").is_file():
             write_text(self.root / "docs" / file.name, file.read_text(encoding="utf-8"))

@@ -34,7 +34,7 @@ class Seen:
     unsorted: set[str] = field(default_factory=set)
 
     @classmethod
-    def read(cls, path: Path) -> "Seen":
+    def read(cls, path: Path) -> Seen:
         words = [line.split() for line in path.read_text().splitlines()] if path.is_file() else []
         if not words or words[0][0] != "salt":
             return cls(unsorted={mark for (mark,) in words})

@@ -24,7 +24,7 @@ class Study(NamedTuple):
     folder: Path | None = None
 
     @classmethod
-    def of(cls, tags: Tags, **known: Any) -> "Study":
+    def of(cls, tags: Tags, **known: Any) -> Study:
         uid, patient, accession, day, description = (tags.get(name, "") for name in KEYWORDS)
         return cls(uid, patient, accession, date_of(day), description, **known)
 

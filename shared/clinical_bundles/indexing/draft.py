@@ -3,12 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import InputError
 from ..io import relative_to, resumed, write_table
-
-Item = TypeVar("Item")
 
 
 class Draft:
@@ -24,7 +22,7 @@ class Draft:
         self.rows: list[dict[str, Any]] = []
         self.left_out: list[dict[str, str]] = []
 
-    def each(self, title: str, items: Sequence[Item], *others: list[Any]) -> Iterator[Item]:
+    def each[Item](self, title: str, items: Sequence[Item], *others: list[Any]) -> Iterator[Item]:
         """The items that a stopped command has not done yet. ``others`` are further lists that the loop appends to."""
         return resumed(self.folder, title, items, self.rows, self.left_out, *others)
 

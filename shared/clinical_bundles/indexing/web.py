@@ -25,7 +25,7 @@ class PacsUnreachable(InputError):
     """The trouble is not with one study, so a command stops and can go on later."""
 
 
-def pacs_session() -> "Session":
+def pacs_session() -> Session:
     """With the environment's bearer token, or its user and password."""
     from requests import Session
 

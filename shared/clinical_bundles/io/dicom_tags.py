@@ -125,7 +125,7 @@ def _of_plain_slice(start: bytes) -> Tags | None:
         if syntax in (ExplicitVRBigEndian, DeflatedExplicitVRLittleEndian):
             return None
         _walk(start, at, found, implicit=syntax == ImplicitVRLittleEndian, last_group=_LAST_GROUP)
-    except (struct.error, KeyError, ValueError):
+    except struct.error, KeyError, ValueError:
         return None
     if "NumberOfFrames" in found or "ImagePositionPatient" not in found or "Rows" not in found:
         return None

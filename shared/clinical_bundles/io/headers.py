@@ -52,7 +52,7 @@ class Header:
     age_years: float = 0.0
 
     @classmethod
-    def of(cls, tags: Any, **known: Any) -> "Header":
+    def of(cls, tags: Any, **known: Any) -> Header:
         """From a pydicom dataset, or a dict by DICOM keyword. ``known`` are fields that come from elsewhere."""
         texts = {keyword: text_of(tags.get(keyword)) for keyword in KEYWORDS}
         born, sex = day_of(texts["PatientBirthDate"]), texts["PatientSex"].upper()[:1]

@@ -46,7 +46,7 @@ def open_metaimage(path: Path, build: Build) -> Volume:
     if not re.search(rb"^(Offset|Origin|Position)\s*=", _header(path), re.MULTILINE):
         raise InputError("its header gives no position or orientation in the patient; convert it again")
 
-    def reader() -> "SimpleITK.ImageFileReader":
+    def reader() -> SimpleITK.ImageFileReader:
         opened = SimpleITK.ImageFileReader()
         opened.SetImageIO("MetaImageIO")
         opened.SetFileName(str(path))

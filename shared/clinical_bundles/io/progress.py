@@ -2,15 +2,15 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from tqdm import tqdm
 
-Item = TypeVar("Item")
 SECONDS_A_LINE = 30
 
 
-def progress(items: Iterable[Item], title: str, total: int | None = None, *, quiet: bool = False) -> Iterator[Item]:
+def progress[Item](
+    items: Iterable[Item], title: str, total: int | None = None, *, quiet: bool = False
+) -> Iterator[Item]:
     """The items, behind a bar. Where the output is no terminal, a long step writes its state every half minute."""
     wait = 0 if sys.stderr.isatty() else SECONDS_A_LINE
     return iter(

@@ -20,7 +20,7 @@ class Region:
     low: np.ndarray
     inside: np.ndarray
 
-    def cut(self, inside: np.ndarray) -> "Region":
+    def cut(self, inside: np.ndarray) -> Region:
         """The same box with other voxels marked, cut down to those."""
         (box,) = ndimage.find_objects(inside.astype(np.uint8)) or [(slice(0, 0),) * 3]
         return Region(self.grid, self.low + [side.start for side in box], inside[box])

@@ -88,7 +88,7 @@ class Series:
         size = " x ".join(map(str, self.size if self.size[2] > 1 else self.size[:2])) if self.size[0] else self.modality
         return f'{self.name()} "{self.description[:64]}" {time}, {size}'
 
-    def name(self, among: Iterable["Series"] = ()) -> str:
+    def name(self, among: Iterable[Series] = ()) -> str:
         """How a manifest picks it: by its number, or by its UID if another series ``among`` these has that number."""
         twins = (each for each in among if each.number == self.number and each.uid != self.uid)
         shared = self.number is None or any(bool(each.plane) == bool(self.plane) for each in twins)

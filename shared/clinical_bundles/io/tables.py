@@ -42,7 +42,7 @@ class Table:
     ragged: frozenset[int] = frozenset()
 
     @classmethod
-    def from_records(cls, records: Iterable[Mapping[str, Any]], wanted: Collection[str]) -> "Table":
+    def from_records(cls, records: Iterable[Mapping[str, Any]], wanted: Collection[str]) -> Table:
         rows = {}
         for number, record in enumerate(records, 1):
             if not isinstance(record, Mapping):

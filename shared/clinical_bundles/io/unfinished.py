@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -15,7 +15,6 @@ from ..errors import InputError
 from .atomic import digest, new_folder, write_text
 from .progress import progress
 
-Item = TypeVar("Item")
 # Inside an output folder until its command has ended: the lock, the command's digest, and the steps that are done.
 UNFINISHED = ".unfinished"
 
@@ -90,7 +89,7 @@ class Journal:
                 file.write(json.dumps([digest(step), result], default=np.generic.item) + "\n")
 
 
-def resumed(
+def resumed[Item](
     folder: Path,
     title: str,
     items: Iterable[Item],

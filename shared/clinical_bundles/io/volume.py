@@ -72,7 +72,7 @@ class Volume:
     @classmethod
     def from_affine(
         cls, affine_lps: np.ndarray, size: tuple[int, ...], read_slices: Callable[[int, int], np.ndarray]
-    ) -> "Volume":
+    ) -> Volume:
         """From a 4 x 4 matrix and a size, both in the order column, row, slice."""
         check_size(size[2], size[1], size[0])
         origins = affine_lps[:3, 3] + np.arange(size[2])[:, None] * affine_lps[:3, 2]
@@ -95,7 +95,7 @@ class Volume:
     def corners_lps_mm(self) -> np.ndarray:
         return self.to_world(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(self.shape) - 1))
 
-    def has_grid_of(self, other: "Volume") -> bool:
+    def has_grid_of(self, other: Volume) -> bool:
         return self.shape == other.shape and np.allclose(self.corners_lps_mm(), other.corners_lps_mm(), atol=0.01)
 
     def extent(self) -> str:
@@ -135,7 +135,7 @@ class Volume:
         at[:, 0] -= np.cumsum(~needed)[below]
         return map_coordinates(block, at.T, order=int(not nearest), mode="nearest")
 
-    def holding(self, points_lps_mm: ArrayLike, *, margin_mm: float = 0.0) -> "Volume":
+    def holding(self, points_lps_mm: ArrayLike, *, margin_mm: float = 0.0) -> Volume:
         """This scan, for many reads near ``(n, 3)`` points: each slice is decoded only once.
 
         If it is ``sequential``, a read takes in all slices that span the points, and ``margin_mm`` more on each side.

@@ -44,7 +44,7 @@ class Classified:
     reference: str
 
     @classmethod
-    def of(cls, scores: Scores, rows: Rows) -> "Classified | None":
+    def of(cls, scores: Scores, rows: Rows) -> Classified | None:
         if not isinstance(scores, HasClasses) or not rows:
             return None
         names, truth, given, reference = scores.classes(columns_for(scores, rows))

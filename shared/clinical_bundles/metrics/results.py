@@ -26,7 +26,7 @@ class Results:
     comparisons: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, scores: Scores, rows: Rows, prefix: str = "") -> "Results":
+    def of(cls, scores: Scores, rows: Rows, prefix: str = "") -> Results:
         """``prefix`` goes before the name of each score."""
         classified, metrics, comparisons = Classified.of(scores, rows), _metrics(scores, rows, prefix), []
         for name in named(rows, COMPARATOR):

@@ -1,7 +1,6 @@
 """Crops around a point, sampled straight from the scan."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +10,6 @@ from ..errors import InputError
 from ..io import Volume
 from ..io.volume import AIR_HU
 
-Result = TypeVar("Result")
 # Lung is near -850 HU. MRI, scans scaled to 0..1 or 0..255 and CT without its intercept never go this low.
 LOWEST_CT_ABOVE_HU = -200.0
 # Lower values pad the field of view, also in a CT without its intercept.
@@ -34,7 +32,7 @@ def require_inside(volume: Volume, center_lps_mm: ArrayLike) -> None:
         raise InputError(f"the point ({point}) is outside the scan, which spans {volume.extent()}{hint}")
 
 
-def for_each(sources: Sequence[Source], read: Callable[[Source], Result]) -> list[Result]:
+def for_each[Result](sources: Sequence[Source], read: Callable[[Source], Result]) -> list[Result]:
     """Read every source before giving up, so that all their faults are named at once."""
     results, faults = [], []
     for source in sources:

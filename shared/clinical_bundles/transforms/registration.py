@@ -30,7 +30,7 @@ def find_shift(fixed: Volume, moving: Volume, center_lps_mm: ArrayLike, width_mm
         flat = (points + shift).reshape(-1, 3)
         return gaussian_filter(volume.sample(flat).reshape(SIZE[::-1]), 0.7), volume.contains(flat).reshape(SIZE[::-1])
 
-    def image(values: np.ndarray) -> "SimpleITK.Image":
+    def image(values: np.ndarray) -> SimpleITK.Image:
         made = SimpleITK.GetImageFromArray(values.astype(np.uint8 if values.dtype == bool else np.float32))
         made.SetSpacing(spacing.tolist())
         return made
@@ -58,7 +58,7 @@ def find_shift(fixed: Volume, moving: Volume, center_lps_mm: ArrayLike, width_mm
         if 2 < np.linalg.norm(shift) <= MAX_SHIFT_MM:
             # The blocks' edges bias a large shift. A block taken at that shift leaves only a small one.
             shift += register(*block(moving, shift), [1])
-    except (RuntimeError, InputError):  # Blank blocks, or too little overlap.
+    except RuntimeError, InputError:  # Blank blocks, or too little overlap.
         return np.zeros(3)
     if not np.linalg.norm(shift) <= MAX_SHIFT_MM or not moving.contains([center_lps_mm + shift])[0]:
         return np.zeros(3)

@@ -55,7 +55,7 @@ class Corrections:
                 raise InputError(f"{self.path} is from a later release; upgrade clinical-bundles")
             stored = [{"rows": rows} for rows in content["cases"].values()] if version == 1 else content["cases"]
             found = [self._with_paths(each, lambda name: str((self.folders.work / name).resolve())) for each in stored]
-        except (json.JSONDecodeError, UnicodeError, AttributeError, KeyError, TypeError):
+        except json.JSONDecodeError, UnicodeError, AttributeError, KeyError, TypeError:
             raise InputError(f"{self.path} is damaged; restore it, or move it away") from None
         tied = [self._tied(each, listed, format_1=version == 1) for each in found]
         if version == 1:

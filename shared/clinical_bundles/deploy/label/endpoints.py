@@ -87,7 +87,7 @@ async def _check(request: Request, app: BundleApp) -> None:
 def _parameters(name: str, text: Any) -> dict[str, Any]:
     try:
         found = json.loads(text)
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         found = None
     if not isinstance(found, dict) or not isinstance(found.get("model") or "", str):
         raise InputError(f'{name} must be a JSON object, such as {{"foreground": [[10, 20, 30]]}}')

@@ -35,7 +35,7 @@ class Folders:
         try:
             paths = [folder / str(name) for folder in (first, self.studies, self.work) if folder]
             path = next(filter(Path.exists, paths), self.studies / str(name)).resolve()
-        except (OSError, ValueError, RuntimeError):
+        except OSError, ValueError, RuntimeError:
             raise InputError(f"{str(name)[:80]!r} is no file name") from None
         if not self.keeps(path) and not is_temporary(path):
             raise InputError(f"{name} is outside the studies folder")
@@ -59,6 +59,6 @@ def stamp(path: Path) -> tuple[int, ...]:
     """Changes when the file does. It is empty if there is none."""
     try:
         stat = path.stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ()
     return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

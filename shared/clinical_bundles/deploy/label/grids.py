@@ -53,7 +53,7 @@ class Grid:
             corners = np.array(box, float).reshape(3, 2).T if box else None
             indices = indices if len(indices) or corners is None else corners.mean(0, keepdims=True)
             indices.max()
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise InputError("foreground must be a list of [i, j, k], and roi [i0, i1, j0, j1, k0, k1]") from None
         volume = self.volume()
         inside = ((indices >= -0.5) & (indices <= np.array(volume.shape[::-1]) - 0.5)).all(1)

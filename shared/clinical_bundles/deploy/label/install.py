@@ -13,6 +13,7 @@ NEEDS = (
     *("requests-toolbelt", "dicomweb-client[gcp]", "google-auth", "girder-client", "pynetdicom"),
     *("schedule", "timeloop", "expiringdict", "expiring-dict", "cachetools", "watchdog", "psutil"),
     *("passlib", "pyjwt", "bcrypt", "shapely", "scikit-image", "attrs", "jsonschema", "itk-core"),
+    *("legacy-cgi", "setuptools"),  # It imports cgi and distutils, which Python no longer has.
 )
 
 

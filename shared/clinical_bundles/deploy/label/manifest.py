@@ -28,7 +28,7 @@ class KnownCase:
 
     rows: list[Cells]
     faults: list[str] = field(default_factory=list)
-    listed: "KnownCase | None" = None
+    listed: KnownCase | None = None
     correction: dict[str, Any] | None = None
 
     @property

@@ -46,7 +46,7 @@ class Mosaic:
     angles: np.ndarray
 
     @classmethod
-    def draw(cls, severity: float, random: np.random.Generator) -> "Mosaic":
+    def draw(cls, severity: float, random: np.random.Generator) -> Mosaic:
         overlap = np.tanh(severity + random.normal(0, OVERLAP_ERROR))
         return cls(overlap, random.normal(0, 0.25, (3, 16)), random.uniform(0, 6.3, 16))
 

@@ -38,12 +38,12 @@ class Outline:
     step_mm: float
 
     @classmethod
-    def ball(cls, center_lps_mm: np.ndarray, diameter_mm: float) -> "Outline":
+    def ball(cls, center_lps_mm: np.ndarray, diameter_mm: float) -> Outline:
         step = diameter_mm / 16
         return cls(8 - np.linalg.norm(np.indices((19, 19, 19)) - 9, axis=0), center_lps_mm - 9 * step, step)
 
     @classmethod
-    def unpacked(cls, packed: np.ndarray) -> "Outline":
+    def unpacked(cls, packed: np.ndarray) -> Outline:
         return cls(packed[7:].reshape(packed[:3].astype(int)), packed[3:6].astype(float), float(packed[6]))
 
     def packed(self) -> np.ndarray:
@@ -73,12 +73,12 @@ class Outline:
         """The longest side of the bounding box."""
         return float(np.ptp(self.points_lps_mm, axis=0).max()) + self.step_mm
 
-    def with_volume(self, volume_mm3: float) -> "Outline":
+    def with_volume(self, volume_mm3: float) -> Outline:
         """This outline, moved in or out along the field until it holds the volume."""
         ordered, count = np.sort(self.field, axis=None), max(1, round(volume_mm3 / self.step_mm**3))
         return Outline(self.field - np.nextafter(ordered[-count], -np.inf), self.origin_lps_mm, self.step_mm)
 
-    def narrowed(self, by_mm: float) -> "Outline":
+    def narrowed(self, by_mm: float) -> Outline:
         """With a ``diameter_mm`` that is this much smaller, but at least half as large."""
         diameter_mm = max(self.diameter_mm - by_mm, self.diameter_mm / 2)
         return self.with_volume(np.pi / 6 * diameter_mm**3) if by_mm else self

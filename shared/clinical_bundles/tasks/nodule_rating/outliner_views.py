@@ -36,7 +36,7 @@ class Block:
     affine: np.ndarray
 
     @classmethod
-    def of(cls, volume: Volume, low: np.ndarray, high: np.ndarray) -> "Block":
+    def of(cls, volume: Volume, low: np.ndarray, high: np.ndarray) -> Block:
         """The voxels from the indices ``low`` up to ``high``, with an empty mask."""
         hu = np.maximum(volume.read_slices(low[0], high[0])[:, low[1] : high[1], low[2] : high[2]], AIR_HU)
         origin, *ends = volume.to_world([low, *(low + np.diag(high - 1 - low))])

@@ -102,7 +102,7 @@ def _sampling(parser: ConfigParser, folder: Path) -> Sampling:
         spacing, window = parser[f"{at['Spacingd']}::pixdim"], parser[at["ScaleIntensityRanged"]]
         if (axes, window["b_min"], window["b_max"]) == ("RAS", 0, 1):
             return Sampling(tuple(map(float, spacing)), (float(window["a_min"]), float(window["a_max"])))
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         pass
     raise InputError(
         f"the preprocessing in {folder} is not the zoo's; wanted Orientationd to RAS, Spacingd, and "

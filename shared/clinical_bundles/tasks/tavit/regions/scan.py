@@ -36,7 +36,7 @@ class Grid:
         indices = (np.asarray(points_lps_mm, float).reshape(-1, 3) - self.origin_lps_mm) / self.spacing_mm
         return ndimage.map_coordinates(self.values, indices[:, ::-1].T, order=order, mode="grid-constant")
 
-    def like(self, other: "Grid") -> np.ndarray:
+    def like(self, other: Grid) -> np.ndarray:
         """The nearest voxels' values on another grid."""
         scale, offset = other.spacing_mm / self.spacing_mm, (other.origin_lps_mm - self.origin_lps_mm) / self.spacing_mm
         return ndimage.affine_transform(
