@@ -19,7 +19,9 @@ test: $(LABEL) programs $(ORTHANC)
 	$(BIN)/mypy
 	$(BIN)/pytest -n 2 --dist loadfile
 
+# One test compares with dcurves. That runs on Python 3.14 but does not say so, and only uv installs it there.
 test-slow: $(LABEL) programs $(ORTHANC)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt dcurves
 	@Rscript -e 'library(pROC)' >/dev/null 2>&1 || \
 	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq --no-install-recommends r-cran-proc; } || \
 	{ echo "Install R and its package pROC, then run this again."; exit 1; }
