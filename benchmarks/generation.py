@@ -1,80 +1,62 @@
-"""60 tokens with 5 beams, against transformers' `generate` on plain distilGPT-2 with a prefix of the same length.
+"""The default search of cxr_report, against transformers' `generate` with as many samples.
 
-python benchmarks/generation.py [RUN]
+python benchmarks/generation.py RUN MANIFEST
 
-Ours has its memory and conditional norms, and the output layer of the default recipe: the tokens of the run's
-training reports, or without a run as many of GPT-2's first ones. The ratio with all of GPT-2's tokens is shown too.
+`generate` gets a GPT-2 with our decoder's size and vocabulary, and writes as many tokens as our longest draft has.
+It is spared the context, the memory and the rule against repeats.
 """
 
-import json
 import sys
 from functools import partial
 from pathlib import Path
 
 import torch
 from timing import side_by_side
-from transformers import GPT2LMHeadModel
-from transformers.utils import logging
+from transformers import GPT2Config, GPT2LMHeadModel
 
-from clinical_bundles.engine import PackedInferer
-from clinical_bundles.layers import RelationalMemory
-from clinical_bundles.networks import BeamSearch, MemoryDrivenDecoder
+import clinical_bundles
+from clinical_bundles.networks.decoder_state import END
+from clinical_bundles.networks.sampling import MOST_CHOICES
 
-NAME, BEAMS, TOKENS, END = "distilbert/distilgpt2", 5, 60, 50256
-# The default's context has 4 image tokens, and on IU X-Ray about 20 of tags and history.
-PREFIX, WORDS = 24, 1700
-SEARCH = BeamSearch(beams=BEAMS, min_tokens=TOKENS, max_tokens=TOKENS)
+CASES = 32
 
 
-class Searching(torch.nn.Module):
-    def __init__(self, decoder):
-        super().__init__()
-        self.decoder = decoder
-
-    def forward(self, context):
-        return SEARCH(self.decoder, self.decoder.start(context, torch.ones(context.shape[:2]) > 0), len(context), "cpu")
-
-
-def decoder_for(gpt2, vocabulary):
-    memory, config = partial(RelationalMemory, width=128), gpt2.config.to_dict()
-    decoder = MemoryDrivenDecoder(config=config, vocabulary=vocabulary, context_width=256, memory=memory)
-    decoder.load_gpt2(gpt2.transformer.state_dict())
-    return Searching(decoder).eval()
+def contexts_of(predictor, manifest):
+    """What the decoder is given for each batch of the manifest's last cases."""
+    decoder, found = predictor.model.network.decoder, []
+    start = decoder.start
+    decoder.start = lambda *context: found.append(context) or start(*context)
+    predictor.predict_cases(predictor.recipe.cohort.read(manifest, labelled=False)[-CASES:])
+    del decoder.start
+    return found
 
 
-def ours(network, int8, batch):
-    return PackedInferer(part="decoder", int8=int8)(torch.randn(batch, PREFIX, 256), network)
+def ours(network, batches):
+    decoder = network.decoder
+    return [network.search(decoder, decoder.start(*batch), len(batch[0]), batch[0].device) for batch in batches]
 
 
-def theirs(gpt2, prefix, **options):
-    lengths = {"min_new_tokens": TOKENS, "max_new_tokens": TOKENS, "attention_mask": torch.ones_like(prefix)}
-    return gpt2.generate(prefix, num_beams=BEAMS, no_repeat_ngram_size=5, pad_token_id=END, **lengths | options)
+def theirs(gpt2, search, drafts):
+    options = {"temperature": search.temperature, "top_k": MOST_CHOICES, "num_return_sequences": search.drafts}
+    for own in drafts:
+        first, longest = torch.full((len(own), 1), END), int((own != END).sum(2).max())
+        lengths = {"min_new_tokens": longest, "max_new_tokens": longest, "attention_mask": torch.ones_like(first)}
+        gpt2.generate(first, do_sample=True, pad_token_id=END, **options, **lengths)
 
 
 @torch.inference_mode()
-def time_them(gpt2, decoders):
-    for batch in (1, 8):
-        prefix = torch.randint(1000, 20000, (batch, PREFIX))
-        slow, *fast = side_by_side(
-            partial(theirs, gpt2, prefix), *(partial(ours, *each, batch) for each in decoders.values()), rounds=3
-        )
-        ratios = (f"{name} {own:.2f} s, {slow / own:.1f}x" for name, own in zip(decoders, fast, strict=True))
-        print(f"Generation, batch {batch}: generate {slow:.2f} s; {'; '.join(ratios)}", flush=True)
-
-
-@torch.no_grad()
-def main(run):
-    logging.set_verbosity_error()
-    torch.manual_seed(0)
-    gpt2, every = GPT2LMHeadModel.from_pretrained(NAME).eval(), [END, *range(END)]
-    few = json.loads(Path(run, "models", "assets.json").read_text())["vocabulary"] if run else every[:WORDS]
-    whole = decoder_for(gpt2, every)
-    # Without context both are distilGPT-2, and must write the same text.
-    wanted = theirs(gpt2, torch.tensor([[END]]))[0, 1:].tolist()
-    assert [every[at] for at in SEARCH(whole.decoder, whole.decoder.start(), 1, "cpu")[0]] == wanted
-    small = decoder_for(gpt2, few)
-    time_them(gpt2, {"float32": (small, False), "int8": (small, True), "float32, all tokens": (whole, False)})
+def main(run, manifest):
+    predictor = clinical_bundles.load(run, device="cpu")
+    network, size = predictor.model.network, predictor.recipe["assets"]["configs"]["decoder"]
+    tokens = {"vocab_size": len(network.decoder.vocabulary), "bos_token_id": END, "eos_token_id": END}
+    gpt2 = GPT2LMHeadModel(GPT2Config.from_dict(size | tokens)).eval()
+    whole = contexts_of(predictor, manifest)
+    single = [(context[[at]], valid[[at]]) for context, valid in whole for at in range(len(context))]
+    for name, batches in (("in the default batches", whole), ("one at a time", single)):
+        other = partial(theirs, gpt2, network.search, ours(network, batches))
+        fast, slow = side_by_side(partial(ours, network, batches), other, rounds=2)
+        print(f"{len(single)} cases {name}: {fast:.2f} s against {slow:.2f} s, {slow / fast:.1f}x", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if sys.argv[1:] else None)
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

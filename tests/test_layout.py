@@ -11,11 +11,13 @@ from importlib import import_module
 from pydoc import locate
 
 import jsonschema
+import pytest
 import torch
 from monai.bundle import ConfigParser
 
 import clinical_bundles
-from commands import ROOT, config
+from clinical_bundles.tasks.datasets import IMPORTERS, SIMULATORS
+from commands import ROOT, config, shell
 
 LEVELS = [
     {"cli", "__init__"},
@@ -27,7 +29,7 @@ LEVELS = [
     {"indexing"},
     {"networks", "losses", "layers"},
     {"io"},
-    {"errors", "locations", "migrations", "ranks", "user_text"},
+    {"errors", "locations", "migrations", "options", "ranks", "user_text"},
 ]
 PACKAGE = ROOT / "shared" / "clinical_bundles"
 TASK_FILES = "cohort transforms encoders networks loss outputs scores figures simulation importers"
@@ -35,7 +37,7 @@ TASK_FILES = "cohort transforms encoders networks loss outputs scores figures si
 
 def imports():
     """Pairs of a module's parts and those of what it imports. Ours start with "."."""
-    for path in PACKAGE.rglob("*.py"):
+    for path in (*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.pyi")):
         parts = path.relative_to(PACKAGE).with_suffix("").parts
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
@@ -54,6 +56,13 @@ def test_imports_are_relative_and_point_down():
 def test_layers_networks_and_losses_need_only_torch():
     used = {theirs[theirs[0] == "."] for own, theirs in imports() if own[0] in ("layers", "networks", "losses")}
     assert used - set(sys.stdlib_module_names) == {"torch", "errors", "ranks", "layers", "networks", "losses"}
+
+
+@pytest.mark.parametrize("dataset", IMPORTERS | SIMULATORS)
+def test_prepare_starts_without_the_libraries_that_are_slow_to_import(dataset):
+    start = f"import sys, clinical_bundles.cli, clinical_bundles.tasks.datasets as d; d.preparer({dataset!r})"
+    done = shell([sys.executable, "-c", f"{start}; print({{'torch', 'monai', 'sklearn'}} & set(sys.modules))"])
+    assert done.stdout == "set()\n", done.stderr
 
 
 def test_hooks_are_protocols_and_one_file_asks_how_a_workflow_was_started():

@@ -11,6 +11,7 @@ from fire.decorators import SetParseFn
 
 from .errors import InputError, short_errors, suggestion
 from .locations import bundle_folder
+from .options import checked_options
 from .user_text import AS_TYPED, column_list
 
 
@@ -29,9 +30,8 @@ def prepare(dataset: str, source: str, destination: str | None = None, **options
 
     A simulated cohort needs no source: give the destination alone. An unknown DATASET lists the known ones.
     """
-    from .engine.overrides import checked_options
     from .io import filling
-    from .tasks.datasets import IMPORTERS, SIMULATORS
+    from .tasks.datasets import IMPORTERS, SIMULATORS, preparer
 
     known = IMPORTERS | SIMULATORS
     if dataset not in known:
@@ -40,10 +40,10 @@ def prepare(dataset: str, source: str, destination: str | None = None, **options
         raise InputError(f"{dataset} needs a source and a destination")
     if dataset in IMPORTERS and not Path(source).exists():
         raise InputError(f"{source} does not exist")
-    options = checked_options(known[dataset], options)
+    options = checked_options(write := preparer(dataset), options)
     sources = [Path(source)] if dataset in IMPORTERS else []
     with filling(Path(destination or source), [dataset, [path.resolve() for path in sources], options]) as folder:
-        known[dataset](*sources, folder, **options)
+        write(*sources, folder, **options)
     print(f"Wrote {next(folder.glob('manifest.csv'), folder)}")
 
 

@@ -7,17 +7,21 @@ that are ``runtime_checkable`` are optional: the engine uses them where a part h
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
-from torch import Tensor, nn
 
-from .data import Batch, Case, CaseStore
+from .data import Case
 from .io import Volume
+
+if TYPE_CHECKING:  # `prepare` reads cohorts, and should not wait for torch.
+    from torch import Tensor, nn
+
+    from .data import Batch, CaseStore
 
 Prediction = dict[str, Any]
 Cells = dict[str, Any]
-StockLoss = Callable[[Tensor, Tensor], Tensor]
+type StockLoss = Callable[[Tensor, Tensor], Tensor]
 
 
 # `cohort`, in MONAI Label

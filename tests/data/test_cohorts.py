@@ -3,8 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from clinical_bundles.data import Batches, CaseDataset, CaseStore, CropCache, Splits
 from clinical_bundles.data.cache import cache_folder

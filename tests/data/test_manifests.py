@@ -4,8 +4,7 @@ from datetime import date, datetime
 
 import openpyxl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from clinical_bundles.data.numbers import decimal_marks, parse_number
 from clinical_bundles.errors import InputError

@@ -7,8 +7,7 @@ from datetime import date, timedelta
 import nibabel
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image
 
 import clinical_bundles

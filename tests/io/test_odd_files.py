@@ -10,8 +10,7 @@ import numpy as np
 import pydicom
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate

@@ -1,22 +1,26 @@
+import multiprocessing
 import shutil
 import sys
 import tempfile
+import time
+from dataclasses import replace
 from pathlib import Path
 from threading import get_ident
 
 import gdcm
 import nibabel
+import nrrd
 import numpy as np
 import pydicom
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from nibabel.arrayproxy import ArrayProxy
 from scipy.spatial.transform import Rotation
 
 from clinical_bundles.data import Source, threads
 from clinical_bundles.errors import InputError
 from clinical_bundles.io import dicom_series, nifti, open_phases, open_volume, read_radiograph
+from clinical_bundles.io.unpacked import unpacked_once
 from clinical_bundles.tasks.tavit import CropRegions
 from commands import shell
 from scans import affine_of, dataset, ramp, recode, voxels_of, write_chest, write_enhanced, write_series, write_volume
@@ -270,12 +274,12 @@ for name, read in readers.items():
 def test_one_decoding_of_a_gzip_serves_all_its_regions_with_the_same_values(tmp_path, monkeypatch):
     path, crop = write_chest(tmp_path / "a.nii.gz"), CropRegions(size=(9, 9, 3), spacing_mm=(1, 1, 1))
     regions = [Source(path, (x, 0.0, z)) for x, z in ((-9.0, 5.5), (0.0, -5.9), (7.0, 0.3))]
-    apart, opened = np.stack(list(map(crop.crop, regions))), []
+    apart, opened = np.stack([crop.crop(each, open_volume(path)) for each in regions]), []
     monkeypatch.setattr(
-        nifti, "ArrayProxy", lambda *given, **options: opened.append(1) or ArrayProxy(*given, **options)
+        nifti, "ArrayProxy", lambda *given, **options: opened.append(options) or ArrayProxy(*given, **options)
     )
     np.testing.assert_array_equal(crop({"regions": regions, "age_months": [0, 0, 0]})["image"], apart)
-    assert len(opened) == 1
+    assert opened.count({"mmap": False}) == 1
 
 
 def test_slow_cases_are_read_on_threads_and_keep_their_order(monkeypatch):
@@ -283,3 +287,52 @@ def test_slow_cases_are_read_on_threads_and_keep_their_order(monkeypatch):
     monkeypatch.setattr(threads.torch, "get_num_threads", lambda: 3)
     numbers, readers = zip(*threads.each_read(lambda number: (number, get_ident()), range(50)), strict=True)
     assert numbers == tuple(range(50)) and len(set(readers)) > 1
+
+
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.nrrd", "a.mha"])
+def test_a_compressed_scan_is_unpacked_twice_at_most_for_any_number_of_nodules(tmp_path, monkeypatch, name):
+    path, points, reads = write_chest(tmp_path / name), np.random.default_rng(0).uniform(-5, 5, (20, 4, 3)), []
+    wanted = [open_volume(path).sample(each) for each in points]
+
+    def counted(volume):
+        return unpacked_once(replace(volume, read_slices=lambda *run: reads.append(run) or volume.read_slices(*run)))
+
+    monkeypatch.setattr("clinical_bundles.io.open.unpacked_once", counted)
+    np.testing.assert_array_equal(list(map(open_volume(path).sample, points)), wanted)
+    assert len(reads) == 2
+
+
+@pytest.mark.parametrize("dtype", ["<i2", ">i2", ">f4", "u1"])
+@pytest.mark.parametrize("name", ["a.nrrd", "a.nhdr"])
+def test_a_raw_nrrd_is_read_by_the_slice_and_refused_when_cut_short(tmp_path, monkeypatch, name, dtype):
+    voxels = np.random.default_rng(0).integers(0, 200, (6, 5, 4)).astype(dtype)
+    header = {"encoding": "raw", "space": "LPS", "space directions": np.eye(3)}
+    nrrd.write(str(path := tmp_path / name), voxels, header, index_order="C")
+    with monkeypatch.context() as patch:
+        patch.delattr(nrrd, "read")
+        np.testing.assert_array_equal(open_volume(path).read_slices(2, 5), voxels[2:5])
+        assert open_volume(path).sample([[1, 2, 3]]) == voxels[3, 2, 1]
+    data = next(tmp_path.glob("*.raw"), path)
+    data.write_bytes(data.read_bytes()[:-4])
+    with pytest.raises(InputError, match="damaged"):
+        open_volume(path).read_slices(0, 1)
+
+
+def test_many_quick_cases_are_prefetched_by_another_process_whose_faults_cost_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(threads, "LONG_SECONDS", 0)
+    monkeypatch.setattr(threads, "SLOW_SECONDS", 60)
+    monkeypatch.setattr(threads.torch, "get_num_threads", lambda: 2)
+
+    def prefetch(number):
+        if number == 9:
+            raise InputError("damaged")
+        (tmp_path / str(number)).touch()
+
+    def read(number):
+        deadline = time.monotonic() + 30
+        while number == 5 and not (tmp_path / "5").exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return number
+
+    assert list(threads.each_read(read, range(10), prefetch=prefetch)) == list(range(10))
+    assert {path.name for path in tmp_path.iterdir()} >= set("5678") and not multiprocessing.active_children()

@@ -3,8 +3,7 @@
 # ruff: noqa: RUF001
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from clinical_bundles.errors import InputError
 from clinical_bundles.metrics import label_findings, stated_findings, text_scores

@@ -2,8 +2,7 @@ from functools import partial
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from clinical_bundles.engine import Recipe
 from clinical_bundles.layers import SelfAttention, TemporalEmphasis, TimeAwareAttention, sinusoid

@@ -1,11 +1,5 @@
 """Cohorts: manifests, cases, splits, the crop cache and batches."""
 
-from .cache import CropCache
-from .cohort import DESCRIPTION, SOURCE_PATIENT, Case, Cohort, describe
-from .controls import ShuffledImages
-from .covariates import Covariates
-from .dataset import Batch, Batches, CaseDataset, CaseStore, RowFaults, collate
-from .file_check import FileCheck
-from .sources import Source, phases_of, volume_of
-from .splits import Splits
-from .threads import each_read
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -54,6 +54,10 @@ class Case:
         for value in self.inputs.values():
             yield from (item for item in (value if isinstance(value, list) else [value]) if isinstance(item, Source))
 
+    def files(self) -> list[str]:
+        """Cases are read in this order, so that those of one scan follow each other."""
+        return [str(source.path) for source in self.sources()]
+
 
 class Cohort(ABC):
     """How one bundle reads a manifest.

@@ -21,8 +21,8 @@ class ShuffledImages:
         self.keys, self.columns = keys, columns
 
     def __call__(self, cases: Sequence[Case], store: CaseStore) -> CaseStore:
-        order = np.random.default_rng(0).permutation(len(cases))
-        donors = {cases[at].id: cases[other] for at, other in zip(order, np.roll(order, 1), strict=True)}
+        order = np.random.default_rng(0).permutation(len(cases)).tolist()
+        donors = {cases[at].id: cases[order[place - 1]] for place, at in enumerate(order)}
 
         def swapped(case: Case) -> Arrays:
             given = store[donors[case.id]]

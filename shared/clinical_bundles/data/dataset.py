@@ -15,19 +15,12 @@ from .. import ranks
 from ..errors import InputError
 from .cache import Arrays
 from .cohort import Case
+from .manifest import RowFaults
 
 Batch = dict[str, Any]
 # A batch is padded to its longest case, and attention grows with the square of that length. So each doubling of a
 # case's regions past this number quarters the size of the batches that it is in.
 FULL_BATCH_REGIONS = 256
-
-
-class RowFaults(InputError):
-    """What a transform raises: all that is wrong with one case, by the manifest's row numbers."""
-
-    def __init__(self, by_row: Sequence[tuple[int, str]]) -> None:
-        super().__init__("; ".join(f"row {row}: {text}" for row, text in by_row))
-        self.by_row = by_row
 
 
 class CaseStore:

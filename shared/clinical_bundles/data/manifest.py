@@ -1,7 +1,7 @@
 """A manifest's rows, with cells read as ids, numbers, dates and paths. Faults are collected, not raised."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -17,6 +17,14 @@ NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
 YES_OR_NO = {"0": 0, "1": 1, "no": 0, "yes": 1, "false": 0, "true": 1, "n": 0, "y": 1}
 OUTCOMES = YES_OR_NO | {"benign": 0, "malignant": 1}
 MAX_ID_LENGTH = 200
+
+
+class RowFaults(InputError):
+    """What a transform raises: all that is wrong with one case, by the manifest's row numbers."""
+
+    def __init__(self, by_row: Sequence[tuple[int, str]]) -> None:
+        super().__init__("; ".join(f"row {row}: {text}" for row, text in by_row))
+        self.by_row = by_row
 
 
 @dataclass

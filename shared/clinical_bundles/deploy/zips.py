@@ -46,7 +46,7 @@ def export_zip(run: Path, path: Path) -> None:
     source = Path(__file__).parents[1]
     parts = (
         file
-        for pattern in ("**/*.py", "reporting/templates/*", "metrics/languages/*")
+        for pattern in ("**/*.py", "**/*.pyi", "reporting/templates/*", "metrics/languages/*")
         for file in sorted(source.glob(pattern))
     )
     code = {file.relative_to(source).as_posix(): file.read_bytes() for file in parts}

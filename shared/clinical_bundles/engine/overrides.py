@@ -1,27 +1,17 @@
 """Catch the mistakes in overrides and overlays that MONAI would pass over in silence."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pydoc import locate
 from typing import Any
 
 from ..errors import InputError, suggestion
+from ..options import typed
 from ..user_text import COLUMN_LISTS, PATHS, column_list
 from .configs import META, references
 
 # Ids that MONAI itself reads or adds.
 MONAI_IDS = {"imports", "initialize", "finalize", "save_execute_config", META}
-AT_LEAST = {
-    "epochs": 1,
-    "batch_size": 1,
-    "val_interval": 1,
-    "seed": 0,
-    "split_seed": 0,
-    "learning_rate": 1e-12,
-    "patients": 1,
-    "copies": 1,
-    "least_steps": 1,
-}
 
 
 def checked(config: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,34 +26,7 @@ def checked(config: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any
     for name in set(references({key: value for key, value in config.items() if key not in PATHS})) - {*config}:
         raise InputError(f"the config refers to @{name}, which it does not define. {suggestion(name, config)}")
     _check_arguments({name: value for name, value in config.items() if name != META})
-    return {name: _typed(name, value, base.get(name)) for name, value in config.items()}
-
-
-def checked_options(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
-    """The same for the keyword-only options of a function."""
-    parameters = inspect.signature(function).parameters.values()
-    return checked(options, {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY})
-
-
-def _typed(name: str, value: Any, default: Any) -> Any:
-    if name in PATHS or name == "fold" or (isinstance(value, str) and value[:1] in ("$", "@")):
-        return value
-    if value is None or value == "null":  # MONAI drops an override of None.
-        if name in AT_LEAST:
-            raise InputError(f"{name} is null; wanted a number")
-        return None
-    if isinstance(default, bool) or name == "amp":
-        if str(value).lower() not in ("true", "false", "1", "0"):
-            raise InputError(f"{name} is {value!r}; wanted true or false")
-        return str(value).lower() in ("true", "1")
-    if isinstance(default, int | float):
-        if isinstance(value, bool) or not isinstance(value, int | type(default)):
-            raise InputError(f"{name} is {value!r}; wanted a {'whole ' * isinstance(default, int)}number")
-        if value < AT_LEAST.get(name, value):
-            raise InputError(f"{name} is {value}; wanted {AT_LEAST[name]} or more")
-    if isinstance(default, list | tuple) and not isinstance(value, list):
-        return value.split(",") if isinstance(value, str) else list(value) if isinstance(value, tuple) else [value]
-    return value
+    return {name: typed(name, value, base.get(name)) for name, value in config.items()}
 
 
 def _check_arguments(config: Any) -> None:
@@ -84,4 +47,4 @@ def _check_arguments(config: Any) -> None:
                 if name not in parameters and not name.startswith("_"):
                     raise InputError(f"{target} has no setting {name}. {suggestion(name, parameters)}")
                 if name in parameters and isinstance(parameters[name].default, bool):
-                    config[name] = _typed(name, value, parameters[name].default)
+                    config[name] = typed(name, value, parameters[name].default)

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +105,8 @@ class Predictor:
                 case.rows[0].fault(refusal)
             return not case.faults
 
-        good = [at for at, sound in enumerate(each_read(is_sound, cases)) if sound]
+        order = sorted(range(len(cases)), key=lambda at: cases[at].files())
+        good = sorted(compress(order, list(each_read(is_sound, [cases[at] for at in order]))))
         with self._lock:
             found = dict(zip(good, self.model.predict([cases[at] for at in good], store), strict=True))
         for at in good:

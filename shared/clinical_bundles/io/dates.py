@@ -7,6 +7,7 @@ from datetime import date, timedelta
 
 from ..errors import InputError
 
+DAYS_PER_MONTH = 365.25 / 12
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W*")
 TIME = re.compile(r"[t ,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d:?\d\d)?$")

@@ -1,5 +1,6 @@
 """NIfTI-1 and NIfTI-2, plain or gzipped."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -21,17 +22,14 @@ MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
 
 def open_nifti(path: Path, build: Build = Volume.from_affine) -> list[Volume]:
     """One volume, or one for each step along the fourth axis."""
-    image = nibabel.load(path)
-    if not isinstance(image, nibabel.Nifti1Pair):
-        raise InputError("it is an Analyze image, which has no orientation; wanted NIfTI")
-    stored = image.dataobj
+    opener = igzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rb") as file:
+        header, stored, data_path = _layout(path, file.read(348))
     size = (*stored.shape, 1, 1)[:3]
     if sum(length > 1 for length in stored.shape[3:]) > 1:
         raise InputError(f"it has {len(stored.shape)} dimensions; wanted a volume, or volumes over time")
     if stored.dtype.kind not in "iuf":
         raise InputError("its voxels are colours or complex numbers; wanted grey values")
-    data_path = Path(image.file_map["image"].filename)
-    opener = igzip.open if data_path.suffix.lower() == ".gz" else open
     unchecked = opener is not open
 
     def read_slices(phase: int, start: int, stop: int) -> np.ndarray:
@@ -45,10 +43,21 @@ def open_nifti(path: Path, build: Build = Volume.from_affine) -> list[Volume]:
         unchecked = False
         return values
 
-    affine, count = _affine_lps(image.header, size), int(np.prod(stored.shape[3:]))
+    affine, count = _affine_lps(header, size), math.prod(stored.shape[3:])
     volumes = (build(affine, size, partial(read_slices, phase)) for phase in range(count))
-    comment = image.header["descrip"].item().decode("latin-1")
+    comment = header["descrip"].item().decode("latin-1")
     return [replace(volume, sequential=opener is not open, comment=comment) for volume in volumes]
+
+
+def _layout(path: Path, start: bytes) -> tuple[nibabel.Nifti1Header, ArrayProxy, Path]:
+    """The header, how the voxels are stored, and their file."""
+    if start[344:] == b"n+1\0":  # Nearly every file. Reading its header alone takes a fifth of the time.
+        header = nibabel.Nifti1Header(start)
+        return header, ArrayProxy(path, header), path
+    image = nibabel.load(path)
+    if not isinstance(image, nibabel.Nifti1Pair):
+        raise InputError("it is an Analyze image, which has no orientation; wanted NIfTI")
+    return image.header, image.dataobj, Path(image.file_map["image"].filename)
 
 
 def _affine_lps(header: nibabel.Nifti1Header, size: tuple[int, ...]) -> np.ndarray:

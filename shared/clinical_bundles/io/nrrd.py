@@ -1,6 +1,7 @@
 """NRRD, through pynrrd."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -11,6 +12,7 @@ import nrrd
 import numpy as np
 
 from ..errors import InputError
+from .metaimage import data_files
 from .nifti import Build
 from .volume import Volume
 
@@ -45,13 +47,37 @@ def open_nrrd_layers(path: Path, build: Build) -> tuple[list[Volume], list[tuple
     affine[:3] = np.vstack([directions[spatial], header.get("space origin", np.zeros(3))]).T
     affine[:3] *= (np.array(TO_LPS[space]) * [MILLIMETRES[unit] for unit in units])[:, None]
 
+    size, layers = tuple(np.array(size)[spatial].tolist()), int(np.prod(np.array(size)[~spatial]))
+    if spatial.all() and (read_raw := _raw_reader(path, header)):
+        return [build(affine, size, read_raw)], _segments(path, header)
+
     def read_slices(layer: int, start: int, stop: int) -> np.ndarray:
         voxels = nrrd.read(str(path), index_order="C")[0]
         return (voxels if spatial.all() else np.moveaxis(voxels, spatial[::-1].argmin(), 0)[layer])[start:stop].copy()
 
-    size, layers = tuple(np.array(size)[spatial].tolist()), int(np.prod(np.array(size)[~spatial]))
     volumes = [replace(build(affine, size, partial(read_slices, layer)), sequential=True) for layer in range(layers)]
     return volumes, _segments(path, header)
+
+
+def _raw_reader(path: Path, header: dict[str, Any]) -> Callable[[int, int], np.ndarray] | None:
+    """pynrrd reads whole files. This reads single slices, where the voxels are uncompressed and complete."""
+    if header["encoding"] != "raw" or any(value for name, value in header.items() if name.endswith("skip")):
+        return None
+    data, first = (*data_files(path), path)[0], 0
+    if data == path:
+        with path.open("rb") as file:
+            nrrd.read_header(file)
+            first = file.tell()
+    (columns, rows, slices), dtype = map(int, header["sizes"]), nrrd.reader._determine_datatype(header)
+    slice_bytes = rows * columns * dtype.itemsize
+    if data.stat().st_size != first + slices * slice_bytes:
+        return None
+
+    def read_slices(start: int, stop: int) -> np.ndarray:
+        count, offset = int(stop - start), first + int(start) * slice_bytes
+        return np.fromfile(data, dtype, count * rows * columns, offset=offset).reshape(count, rows, columns)
+
+    return read_slices
 
 
 def _segments(path: Path, header: dict[str, Any]) -> list[tuple[int, int, str]]:

@@ -17,11 +17,12 @@ from .dicom_tags import looks_like_dicom
 from .metaimage import data_files, open_metaimage
 from .nifti import Build, open_nifti
 from .nrrd import open_nrrd
+from .unpacked import unpacked_once
 from .volume import Volume
 
 MAX_FILES = 50_000
 ReadStacks = Callable[[list[Path]], list[Stack]]
-METAIMAGE, NRRD = (".mhd", ".mha"), (".nrrd", ".nhdr")
+METAIMAGE, NRRD, NIFTI = (".mhd", ".mha"), (".nrrd", ".nhdr"), (".nii", ".nii.gz", ".hdr")
 
 
 def open_volume(path: str | Path, *, series_uid: str | None = None, stacks_of: ReadStacks = read_stacks) -> Volume:
@@ -58,7 +59,10 @@ def _open(path: Path, dicom: Callable[[list[Path]], list[Volume]], build: Build 
             volumes = [open_nrrd(path)]
         else:
             volumes = open_nifti(path, build) if _is_nifti(path) else dicom(files)
-    return [replace(volume, read_slices=naming(path)(volume.read_slices)) for volume in volumes]
+    return [
+        replace(volume, read_slices=naming(path)(unpacked_once(volume) if volume.sequential else volume.read_slices))
+        for volume in volumes
+    ]
 
 
 def image_files(path: Path) -> list[Path]:
@@ -110,14 +114,14 @@ def signature(path: Path) -> str:
 def may_be_dicom(path: Path) -> bool:
     """Whether the image is a folder or a DICOM file, and so may have a header about its patient."""
     with naming(path):
-        return path.is_dir() or (path.is_file() and looks_like_dicom(path))
+        return path.is_dir() or (path.is_file() and not is_file_of(path, NIFTI) and looks_like_dicom(path))
 
 
 def _is_nifti(path: Path) -> bool:
     """Some archives name their DICOM files .img."""
     if is_file_of(path, (".img",)):
         return path.with_suffix(".hdr").exists() or not looks_like_dicom(path)
-    return is_file_of(path, (".nii", ".nii.gz", ".hdr"))
+    return is_file_of(path, NIFTI)
 
 
 def is_file_of(path: Path, endings: tuple[str, ...]) -> bool:

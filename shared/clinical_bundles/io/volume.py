@@ -32,9 +32,11 @@ def check_size(slices: int, rows: int, columns: int) -> None:
 
 def _runs(chosen: np.ndarray, *, gap: int) -> list[tuple[int, int]]:
     """The start and stop of each run of chosen slices. Runs that are at most ``gap`` slices apart are joined."""
-    at = np.flatnonzero(chosen)
-    parts = np.split(at, np.flatnonzero(np.diff(at) > gap + 1) + 1)
-    return [(int(part[0]), int(part[-1]) + 1) for part in parts if len(part)]
+    runs: list[tuple[int, int]] = []
+    for at in chosen.nonzero()[0].tolist():
+        start = runs.pop()[0] if runs and at - runs[-1][1] <= gap else at
+        runs.append((start, at + 1))
+    return runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,8 +169,18 @@ class Volume:
     @cached_property
     def _normal(self) -> np.ndarray:
         """Perpendicular to the slices, pointing from the first to the last."""
-        normal = np.cross(*self.steps_lps_mm)
+        (a, b, c), (x, y, z) = self.steps_lps_mm.tolist()
+        normal = np.array([b * z - c * y, c * x - a * z, a * y - b * x])  # np.cross takes ten times as long.
         return normal * np.sign((self.origins_lps_mm[-1] - self.origins_lps_mm[0]) @ normal)
+
+    @cached_property
+    def _planes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each slice's depth, the matrix from millimetres to rows and columns, and the origins through that matrix."""
+        depths = self.origins_lps_mm @ self._normal
+        # One more plane at each end, so that a point beyond the scan gets an index beyond it.
+        depths = np.concatenate([[2 * depths[0] - depths[1]], depths, [2 * depths[-1] - depths[-2]]])
+        inverse = np.linalg.solve(self.steps_lps_mm @ self.steps_lps_mm.T, self.steps_lps_mm)
+        return depths, inverse, inverse @ self.origins_lps_mm.T
 
     def _origins_at(self, slices: np.ndarray) -> np.ndarray:
         whole = np.arange(len(self.origins_lps_mm))
@@ -179,15 +191,15 @@ class Volume:
         points = np.asarray(points_lps_mm, float)
         if points.ndim != 2 or points.shape[1] != 3 or not np.isfinite(points).all():
             raise InputError(f"points_lps_mm has shape {points.shape}; wanted (n, 3) finite numbers")
-        normal = self._normal
-        depths = self.origins_lps_mm @ normal
-        # One more plane at each end, so that a point beyond the scan gets an index beyond it.
-        planes = np.r_[2 * depths[0] - depths[1], depths, 2 * depths[-1] - depths[-2]]
-        slices = np.interp(points @ normal, planes, np.arange(-1, len(depths) + 1))
-        inverse, whole = np.linalg.pinv(self.steps_lps_mm).T, np.arange(len(depths))
-        starts = [np.interp(slices, whole, self.origins_lps_mm @ axis) for axis in inverse]
+        depths, inverse, origins = self._planes
+        whole = np.arange(-1.0, len(depths) - 1)
         # Each index is contiguous, which makes sums and comparisons over the points several times as fast.
-        return np.vstack([slices, inverse @ points.T - starts]).T
+        indices = np.empty((3, len(points)))
+        indices[0] = np.interp(points @ self._normal, depths, whole)
+        np.matmul(inverse, points.T, out=indices[1:])
+        for own, starts in zip(indices[1:], origins, strict=True):
+            own -= np.interp(indices[0], whole[1:-1], starts)
+        return indices.T
 
     def _inside(self, indices: np.ndarray) -> np.ndarray:
         return ((indices >= -0.501) & (indices <= np.array(self.shape) - 0.499)).all(1)

@@ -1,8 +1,5 @@
 """Preprocessing of single cases, and augmentation of whole batches."""
 
-from .augment import RandomView
-from .crops import CropCT, grid_mm
-from .registration import find_shift
-from .stock import augmented, preprocessed, steps_of
+import lazy_loader
 
-__all__ = ["CropCT", "RandomView", "augmented", "find_shift", "grid_mm", "preprocessed", "steps_of"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -60,7 +60,7 @@ def find_shift(fixed: Volume, moving: Volume, center_lps_mm: ArrayLike, width_mm
             shift += register(*block(moving, shift), [1])
     except RuntimeError, InputError:  # Blank blocks, or too little overlap.
         return np.zeros(3)
-    if not np.linalg.norm(shift) <= MAX_SHIFT_MM or not moving.contains([center_lps_mm + shift])[0]:
+    if not np.linalg.norm(shift) <= MAX_SHIFT_MM or not moving.contains([np.add(center_lps_mm, shift)])[0]:
         return np.zeros(3)
     after, in_after = block(moving, shift)
     shared = in_still & in_before & in_after

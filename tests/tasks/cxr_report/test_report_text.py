@@ -4,8 +4,7 @@ import json
 import zipfile
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import clinical_bundles
 from clinical_bundles.tasks.cxr_report.text import WORD, common_words, draft_text, target_sentences, with_blanks

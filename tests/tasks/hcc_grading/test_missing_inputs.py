@@ -4,8 +4,7 @@ import nibabel
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import clinical_bundles
 from clinical_bundles.engine import Recipe

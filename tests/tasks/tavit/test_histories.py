@@ -6,8 +6,7 @@ import monai.bundle
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image
 from torch.optim.optimizer import register_optimizer_step_post_hook
 

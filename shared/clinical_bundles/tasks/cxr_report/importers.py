@@ -58,9 +58,9 @@ def iu_xray(source: Path, folder: Path, *, split: str | None = None, tags: str |
             "tags": ";".join(kept_tags),
         }
         rows.append(place | texts | {"split": given.get(uid)})
-    for row, place in zip(rows, np.random.default_rng(seed).permutation(len(rows)) / max(len(rows), 1), strict=True):
+    for row, draw in zip(rows, np.random.default_rng(seed).permutation(len(rows)) / max(len(rows), 1), strict=True):
         imported.add(
-            row | {"split": row["split"] or ("train" if place < 0.7 else "validation" if place < 0.9 else "test")}
+            row | {"split": row["split"] or ("train" if draw < 0.7 else "validation" if draw < 0.9 else "test")}
         )
     imported.write()
 

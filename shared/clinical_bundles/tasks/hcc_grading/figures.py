@@ -59,7 +59,7 @@ def embeddings(evidence: Evidence) -> Panel | None:
 def phase_weights(evidence: Evidence) -> Panel | None:
     phases = _phases(evidence.rows[0])
     weights = [evidence.columns[f"weight_{phase}"] for phase in phases]
-    if np.isnan(weights).all():
+    if np.isnan(np.array(weights)).all():
         return None
     figure = new_figure(max(4, 1.3 * len(phases)), 2.8)
     axes = figure.subplots()

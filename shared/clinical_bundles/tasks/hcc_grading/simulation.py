@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit
-from scipy.stats import norm
+from scipy.special import expit, ndtri
 
 from ...data import DESCRIPTION
 from ...errors import InputError, suggestion
@@ -121,7 +120,7 @@ def simulate_liver(
         if known
         else np.linspace(2 * (len(phases) < 4), 4, len(phases))
     )
-    severities = norm.ppf((random.permutation(patients) + 0.5) / patients)
+    severities = ndtri((random.permutation(patients) + 0.5) / patients)
     for number, severity in resumed(folder, "Simulating", list(enumerate(severities)), rows, random=random):
         name, diameter, gain = f"sim{seed}-{number:04}", random.uniform(20, 48), np.exp(random.normal(6, 0.5))
         center = random.uniform([-110, -60, -200], [-40, 40, -80]).round(1)
@@ -142,7 +141,7 @@ def simulate_liver(
             )
         clicked = dict(zip("xyz", (center + random.normal(0, 1, 3)).round(1).tolist(), strict=True))
         grades = {
-            grading: GRADES[grading][np.digitize(severity + random.normal(0, 0.15), norm.ppf(shares))]
+            grading: GRADES[grading][np.digitize(severity + random.normal(0, 0.15), ndtri(shares))]
             for grading, shares in GRADE_SHARES.items()
         }
         size = {"size_mm": round(diameter * random.uniform(0.92, 1.08))}

@@ -193,7 +193,7 @@ class TrainingViews:
         for axis, share in enumerate((0.15, 0.08, 0.08)):
             if self.random.random() < share:
                 cut = int(self.random.integers(1, VIEW // 2 - 2))
-                mask.narrow(axis, self.random.choice([0, VIEW - cut]), cut).fill_(torch.nan)
+                mask.narrow(axis, int(self.random.choice([0, VIEW - cut])), cut).fill_(torch.nan)
 
     def _log_uniform(self, low: float, high: float) -> float:
         return float(np.exp(self.random.uniform(np.log(low), np.log(high))))

@@ -55,7 +55,7 @@ def draw_nodule(part: FigureBase, view: CaseView) -> None:
     corners, whole = volume.corners_lps_mm(), part.add_subplot(grid[:, 0])
     middle = np.r_[(corners.min(0) + corners.max(0))[:2] / 2, center[2]]
     _plane(whole, volume, "Axial", middle, np.ptp(corners, axis=0)[:2].max(), 512)
-    whole.add_patch(Circle((center - middle)[:2], extent_mm / 2 + 6, fill=False, color=YELLOW, linewidth=1.2))
+    whole.add_patch(Circle(tuple(center[:2] - middle[:2]), extent_mm / 2 + 6, fill=False, color=YELLOW, linewidth=1.2))
     whole.set_title("{}   at x {:.0f}, y {:.0f}, z {:.0f} mm (LPS)".format(view.case.id[:30], *center), fontsize=9)
 
     for column, name in enumerate(PLANES, 1):

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from torch import Tensor
 
 from ...errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 NO_CLASS = -1
 OUTPUTS = {"regression": 1, "two_class": 2, "three_class": 3}

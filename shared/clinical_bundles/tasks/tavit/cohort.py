@@ -15,13 +15,13 @@ from ...data.manifest import OUTCOMES, Row
 from ...data.mixups import Image, Mixup, as_dated, skipped_checks
 from ...errors import InputError
 from ...io import read_features
+from ...io.dates import DAYS_PER_MONTH
 from ...io.features import EXTRACTOR_FILE
 from ...metrics import with_intervals
 from .assets import HistoryAssets, scan_ages
 from .schedule import guess_from_schedule
 from .scores import ScheduleScores
 
-DAYS_PER_MONTH = 365.25 / 12
 MAX_REGIONS = 1000
 NODULE_ID = "nodule_id"
 

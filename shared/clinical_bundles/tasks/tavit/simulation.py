@@ -43,7 +43,7 @@ def draw_history(label: int, random: np.random.Generator) -> History:
 
 def draw_overlapping_history(label: int, random: np.random.Generator) -> History:
     """The same for 1 to 4 scans, whose dates say nothing of the label. The classes' doubling times overlap."""
-    scans = random.choice(list(SCAN_COUNT_SHARES), p=list(SCAN_COUNT_SHARES.values()))
+    scans = int(random.choice(list(SCAN_COUNT_SHARES), p=list(SCAN_COUNT_SHARES.values())))
     ages = _ages(round(np.exp(random.uniform(*np.log(FOLLOW_UP_DAYS)))), max(scans - 2, 0), random)
     median, sigma = OVERLAPPING_DAYS[label]
     return ages[-scans:], median * random.lognormal(0, sigma)

@@ -15,8 +15,8 @@ from PIL import Image, ImageOps
 from ...data import DESCRIPTION
 from ...errors import InputError, suggestion
 from ...io import resumed, write_table
+from ...io.dates import DAYS_PER_MONTH
 from ...io.open import naming
-from .cohort import DAYS_PER_MONTH
 
 VERSIONS = ("v1", "v2", "v3")
 SIDE, FASTER = 32, 3.0
