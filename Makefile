@@ -17,7 +17,7 @@ test: $(LABEL) programs $(ORTHANC)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 # One test compares with dcurves. That runs on Python 3.14 but does not say so, and only uv installs it there.
 test-slow: $(LABEL) programs $(ORTHANC)

@@ -4,6 +4,7 @@ from copy import deepcopy
 
 import torch
 import torch.nn.functional as F
+from monai.inferers import SimpleInferer
 from timing import side_by_side
 from torch import nn
 
@@ -38,12 +39,12 @@ def as_written(network, regions):
     return copy
 
 
-def stepper(network, inputs, labels):
+def stepper(network, inferer, inputs, labels):
     optimizer = torch.optim.AdamW(network.parameters(), 1e-5, fused=True)
 
     def step():
         optimizer.zero_grad()
-        F.binary_cross_entropy_with_logits(network(*inputs), labels).backward()
+        F.binary_cross_entropy_with_logits(inferer(inputs[0], network, *inputs[1:]), labels).backward()
         optimizer.step()
 
     return step
@@ -54,13 +55,15 @@ def main():
     encoder = {"_target_": "clinical_bundles.tasks.tavit.FeatureEncoder", "width": 64, **scale}
     for scans, regions in ((2, 5), (5, 16), (5, 64)):
         torch.manual_seed(0)
-        ours = Recipe.of_variant("tavit", "tavit", encoder=encoder, focus=0.0)["network_def"].train()
+        recipe = Recipe.of_variant("tavit", "tavit", encoder=encoder, focus=0.0)
+        ours = recipe["network_def"].train()
         for block in ours.blocks:  # As our trainer does.
             block.attention.chunked = True
         theirs, count = as_written(ours, regions), scans * regions
         ages = (3 * torch.rand(BATCH, 1) * torch.arange(scans)).repeat_interleave(regions, 1)
         inputs = torch.randn(BATCH, count, FEATURES), ages, torch.ones(BATCH, count, dtype=torch.bool)
-        steps = [stepper(each, inputs, torch.arange(BATCH) % 2.0) for each in (ours, theirs)]
+        sides = (ours, recipe["train::inferer"]), (theirs, SimpleInferer())
+        steps = [stepper(*side, inputs, torch.arange(BATCH) % 2.0) for side in sides]
         for step in steps:
             step()
         for one, other in zip(ours.parameters(), theirs.parameters(), strict=True):

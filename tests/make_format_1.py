@@ -1,6 +1,7 @@
 """Write tests/format_1.zip. Run it with commit 5ee5907's shared/ and tests/ on PYTHONPATH.
 
-It holds tiny runs of each bundle on the tests' simulated cohorts, an exported zip, an unfinished run and a study.
+It holds tiny runs of each bundle on the tests' simulated cohorts, an exported zip, an unfinished run and a study,
+and the cohort of the last two.
 """
 
 import json
@@ -48,6 +49,7 @@ with tempfile.TemporaryDirectory() as temporary:
     for bundle, (name, patients) in COHORTS.items():
         cli("prepare", name, Path(temporary, name), "--patients", patients)
         manifests[bundle] = Path(temporary, name, "manifest.csv")
+    shutil.copytree(manifests["tavit"].parent, kept / "cohort")
         train(bundle, manifests[bundle], kept / bundle, **SMALL[bundle] | TINY[bundle], figures=[])
     sampled = SMALL["cxr_report"] | TINY["cxr_report"] | {"overlays": [], "figures": [], "epochs": 30}
     train("cxr_report", manifests["cxr_report"], kept / "sampled", **sampled)

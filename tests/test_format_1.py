@@ -70,19 +70,20 @@ def test_a_vocabulary_with_every_word_of_real_reports_is_not_exported(stored, tm
         cli("export", stored / "sampled", tmp_path / "a.zip")
 
 
-def test_an_unfinished_run_and_a_study_go_on_with_their_own_recipes(stored, manifests, monkeypatch):
+def test_an_unfinished_run_and_a_study_go_on_with_their_own_recipes(stored, monkeypatch):
+    manifest = stored / "cohort" / "manifest.csv"  # On another CPU the simulator may round a voxel the other way.
     monkeypatch.setattr(HistoryNetwork, "calibrate", lambda *_: None)  # Format 1 had none.
     settings, run = json.loads((stored / "settings.json").read_text()), stored / "unfinished"
     with pytest.raises(SystemExit, match=r"different settings.*its own configs/train\.json"):
-        train("tavit", manifests["tavit"], run, **settings)
-    train(run, manifests["tavit"], run)
+        train("tavit", manifest, run, **settings)
+    train(run, manifest, run)
     found, wanted = (read(stored / name / "eval" / "predictions.csv") for name in ("unfinished", "tavit"))
     assert [float(row["risk"]) for row in found] == pytest.approx([float(row["risk"]) for row in wanted], abs=1e-3)
 
     results, (weights,) = read(stored / "study" / "results.csv"), stored.glob("study/runs/*/*/models/model.pt")
     written, options = (
         weights.stat().st_mtime_ns,
-        {"manifest": manifests["tavit"], "output_dir": stored / "study", "only_folds": 0},
+        {"manifest": manifest, "output_dir": stored / "study", "only_folds": 0},
     )
     cli("study", "tavit", *flags(settings | options))
     now = {(row["variant"], row["score"]): row["pooled"] for row in read(stored / "study" / "results.csv")}

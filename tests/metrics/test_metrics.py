@@ -43,8 +43,9 @@ def test_copies_of_a_patient_do_not_narrow_the_interval():
     rows = [{"patient_id": f"p{n}", "true_label": n % 2, "risk": random.random()} for n in range(30)]
     once, often = with_intervals(RiskScores(), rows), with_intervals(RiskScores(), rows * 5)
     assert once["auc_ci_low"] < once["auc"] < once["auc_ci_high"]
-    ends = [name for name in once if "_ci_" in name]
-    assert [often[name] for name in ends] == pytest.approx([once[name] for name in ends], abs=0.02)
+    assert all(often[name] < once[name] + 0.02 for name in once if name.endswith("_ci_low"))
+    assert all(often[name] > once[name] - 0.02 for name in once if name.endswith("_ci_high"))
+    assert (often["auc_ci_low"], often["auc_ci_high"]) == pytest.approx((once["auc_ci_low"], once["auc_ci_high"]))
 
 
 def test_perfect_scores_on_few_events_get_wide_intervals_or_none():

@@ -135,6 +135,8 @@ def own_kind_of_regions(variant, manifest, folder, settings):
     ("bundle", "variant"), [(bundle, each) for bundle in SMALL for each in variants(bundle) if each != "outcome"]
 )
 def test_every_variant_takes_a_training_step_and_predicts(manifests, tmp_path, bundle, variant):
+    if variant == "radiomics":
+        pytest.importorskip("mirp")
     settings = SMALL[bundle] | (TINY.get(bundle, {}) if variant == "paper" or bundle == "cxr_report" else {})
     recipe, manifest = Recipe.of_variant(bundle, variant, **settings | {"epochs": 1}), manifests[bundle]
     if variant == "three_phase_ct":

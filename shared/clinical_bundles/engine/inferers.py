@@ -1,12 +1,17 @@
 """Speed-ups on a CPU. They last for one call of a trainer or an evaluator, and leave the network plain."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from monai.inferers import Inferer
 from torch import Tensor, nn
+
+# A layer with fewer multiplications is faster as it is.
+LEAST_PRODUCTS = 3_000_000
 
 
 def cpu_has(*instructions: str) -> bool:
@@ -19,7 +24,8 @@ def cpu_has(*instructions: str) -> bool:
 class MixedPrecision(Inferer):
     """Train in bfloat16 on a CPU that has instructions for it. On CUDA the trainer's ``amp`` does this job.
 
-    It is not for 3D convolutions, whose bfloat16 kernels corrupt memory on thin crops in torch 2.13.
+    It is not for 3D convolutions, whose bfloat16 kernels have corrupted memory on thin crops (torch 2.13).
+    In float32, linear layers go through oneDNN on a CPU with AVX-512, which PyTorch's own products leave unused on AMD.
 
     Args:
         enabled: False for float32.
@@ -27,9 +33,14 @@ class MixedPrecision(Inferer):
 
     def __init__(self, *, enabled: bool = True) -> None:
         self.enabled = enabled and cpu_has("avx512_bf16", "amx_bf16")
+        self.onednn = not self.enabled and cpu_has("avx512_f") and torch.backends.mkldnn.is_available()
 
-    def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.enabled and inputs.is_cpu):
+    def __call__(self, inputs: Tensor, network: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        layers = _linear_layers(network, 64) if self.onednn and inputs.is_cpu else []
+        with (
+            _forwards({layer: partial(_through_onednn, layer) for layer in layers}),
+            torch.autocast("cpu", torch.bfloat16, enabled=self.enabled and inputs.is_cpu),
+        ):
             return network(inputs, *args, **kwargs)
 
 
@@ -47,22 +58,64 @@ class PackedInferer(Inferer):
         self.part, self.pack = part, _in_int8 if int8 else _in_float32 if cpu_has("avx512_f") else None
 
     def __call__(self, inputs: Tensor, network: nn.Module, *args: Any, **kwargs: Any) -> Any:
-        layers = [each for each in network.get_submodule(self.part).modules() if isinstance(each, nn.Linear)]
-        try:
+        forwards = {}
+        if self.pack and inputs.is_cpu:
             with suppress(AttributeError, RuntimeError):
-                for layer in layers if self.pack and inputs.is_cpu else ():
-                    if self.pack and min(layer.weight.shape) >= 512 and layer.weight.dtype == torch.float32:
-                        (packed := self.pack(layer.weight, layer.bias))(layer.weight[:1])  # A trial.
-                        vars(layer)["forward"] = packed
+                for layer in _linear_layers(network.get_submodule(self.part), 512):
+                    (packed := self.pack(layer.weight, layer.bias))(layer.weight[:1])  # A trial.
+                    forwards[layer] = packed
+        with _forwards(forwards):
             return network(inputs, *args, **kwargs)
-        finally:
-            for layer in layers:
-                vars(layer).pop("forward", None)
+
+
+def _linear_layers(network: nn.Module, least_width: int) -> list[nn.Linear]:
+    layers = (each for each in network.modules() if type(each) is nn.Linear)
+    return [each for each in layers if min(each.weight.shape) >= least_width and each.weight.dtype == torch.float32]
+
+
+@contextmanager
+def _forwards(replaced: Mapping[nn.Linear, Callable[[Tensor], Tensor]]) -> Iterator[None]:
+    try:
+        for layer, forward in replaced.items():
+            vars(layer)["forward"] = forward
+        yield
+    finally:
+        for layer in replaced:
+            vars(layer).pop("forward", None)
+
+
+def _through_onednn(layer: nn.Linear, rows: Tensor) -> Tensor:
+    if rows.dim() < 2 or rows.numel() * layer.out_features < LEAST_PRODUCTS or torch.is_autocast_enabled("cpu"):
+        return F.linear(rows, layer.weight, layer.bias)
+    return _OneDNNLinear.apply(rows, layer.weight, layer.bias)
+
+
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(rows, weight, bias, "none", [], "")
+
+
+class _OneDNNLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        return _product(rows, weight, bias).detach()  # No view, so that the next layer may work in place.
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (rows, weight), (of_rows, of_weight, of_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        flat, flat_rows = gradient.flatten(0, -2), rows.flatten(0, -2)
+        # oneDNN copies its first argument, so that is the narrower one.
+        wide = flat.shape[1] > flat_rows.shape[1]
+        return (
+            _product(gradient, weight.T) if of_rows else None,
+            (_product(flat_rows.T, flat.T).T if wide else _product(flat.T, flat_rows.T)) if of_weight else None,
+            flat.sum(0) if of_bias else None,
+        )
 
 
 def _in_float32(weight: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, 40)
-    return lambda rows: torch.ops.mkldnn._linear_pointwise.default(rows, packed, bias, "none", [], "")
+    return lambda rows: _product(rows, packed, bias)
 
 
 def _in_int8(weight: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:

@@ -96,17 +96,18 @@ class TimeAwareAttention(SelfAttention):
         if age_months is None:
             raise InputError("TimeAwareAttention needs age_months")
         scale = query.shape[-1] ** -0.5
+        # The scores are keys by queries: on a CPU, a softmax over a short last axis is several times slower.
         if self.axis == "pairwise":
             apart = (age_months[:, :, None] - age_months[:, None, :]).abs()
-            scores = (query * scale @ key.mT).relu() * self.emphasis(apart)
+            scores = (key * scale @ query.mT).relu() * self.emphasis(apart)
         else:
             # The weight is positive, so it passes through the ReLU and no tokens x tokens matrix is needed.
             weight = (self.emphasis(age_months)[..., None] * scale).to(query.dtype)
             query, key = (query * weight, key) if self.axis == "query" else (query, key * weight)
             if self._in_chunks(query):
                 return chunked_attention(query, key, value, valid, relu=True)
-            scores = (query @ key.mT).relu_()
+            scores = (key @ query.mT).relu_()
         if valid is not None:
             # No score is below 0 after the ReLU, so a weight of 0 would not hide padding.
-            scores = scores + torch.where(valid, 0.0, -torch.inf).to(scores.dtype)[:, None, None]
-        return scores.softmax(-1).to(value.dtype) @ value
+            scores = scores + torch.where(valid, 0.0, -torch.inf).to(scores.dtype)[:, None, :, None]
+        return scores.softmax(-2).to(value.dtype).mT @ value

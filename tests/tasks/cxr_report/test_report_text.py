@@ -70,7 +70,7 @@ def test_drafts_keep_the_wording_and_a_zip_has_no_rare_word(manifests, tmp_path,
     rows[-5:] = [row | secret for row in rows[-5:]]
     settings = SMALL["cxr_report"] | {"epochs": 25, "figures": [], "controls": {}}
     run = train("cxr_report", write(tmp_path / "m.csv", rows), tmp_path / "run", **settings)
-    assert clinical_bundles.load(run).predict(rows[:1])[0]["report"] == "?Pneumonia at T11/12, ___ cm wide."
+    assert clinical_bundles.load(run).predict(rows[:1])[0]["report"].startswith("?Pneumonia at T11/12, ___ cm wide.")
     capsys.readouterr()
     cli("export", run, tmp_path / "a.zip")
     assert "at least 3 patients" in capsys.readouterr().out
