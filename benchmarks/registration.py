@@ -32,6 +32,9 @@ def elastix(marked, other, points, iterations):
         stage["MaximumNumberOfIterations"] = [str(iterations)]
         stage["Metric"], stage["Registration"] = ["AdvancedNormalizedCorrelation"], ["MultiResolutionRegistration"]
         stage["AutomaticTransformInitialization"], stage["WriteResultImage"] = ["true"], ["false"]
+        stage["FixedImagePyramid"] = ["FixedRecursiveImagePyramid"]
+        stage["MovingImagePyramid"] = ["MovingRecursiveImagePyramid"]
+        stage["ResampleInterpolator"] = ["FinalNearestNeighborInterpolator"]
         settings.AddParameterMap(stage)
     fixed, moving = (itk.imread(path, itk.F) for path in (marked, other))
     with tempfile.TemporaryDirectory() as folder:
@@ -55,7 +58,7 @@ def main(folder):
     ours(*paths, marks[0, :1]), elastix(*paths, marks[0], 1)  # Both load their code.
     measure("follow, one point", ours, paths, marks[:, :1])
     measure("follow, all points", ours, paths, marks)
-    for iterations in (50, 100, 250, 1000):
+    for iterations in (50, 100, 250):
         measure(f"elastix, {iterations} iterations a level", elastix, paths, marks, iterations)
 
 

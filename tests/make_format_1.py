@@ -49,8 +49,8 @@ with tempfile.TemporaryDirectory() as temporary:
     for bundle, (name, patients) in COHORTS.items():
         cli("prepare", name, Path(temporary, name), "--patients", patients)
         manifests[bundle] = Path(temporary, name, "manifest.csv")
-    shutil.copytree(manifests["tavit"].parent, kept / "cohort")
         train(bundle, manifests[bundle], kept / bundle, **SMALL[bundle] | TINY[bundle], figures=[])
+    shutil.copytree(manifests["tavit"].parent, kept / "cohort")
     sampled = SMALL["cxr_report"] | TINY["cxr_report"] | {"overlays": [], "figures": [], "epochs": 30}
     train("cxr_report", manifests["cxr_report"], kept / "sampled", **sampled)
     cli("export", kept / "tavit", kept / "tavit.zip")

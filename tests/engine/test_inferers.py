@@ -4,12 +4,12 @@ import pytest
 import torch
 from torch import nn
 
-from clinical_bundles.engine import MixedPrecision, inferers
+from clinical_bundles.engine import MixedPrecision, onednn
 
 
 @pytest.mark.parametrize("shape", [(300, 64), (7, 50, 64), (2, 64), (64,)])
 def test_float32_training_through_onednn_has_the_plain_gradients_and_leaves_the_network_plain(monkeypatch, shape):
-    monkeypatch.setattr(inferers, "cpu_has", lambda *names: names == ("avx512_f",))
+    monkeypatch.setattr(onednn, "cpu_has", lambda *names: names == ("avx512_f",))
     torch.manual_seed(0)
     network = nn.Sequential(nn.Linear(64, 256), nn.ReLU(inplace=True), nn.Linear(256, 64, bias=False), nn.Tanh())
     rows = torch.randn(shape, requires_grad=True)

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from clinical_bundles import layers, networks
-from clinical_bundles.engine import PackedInferer, inferers
+from clinical_bundles.engine import PackedInferer, onednn
 
 GPT2 = {"model_type": "gpt2", "n_layer": 1, "n_embd": 16, "n_head": 2, "n_positions": 32}
 
@@ -76,7 +76,7 @@ def test_any_dtype_and_mode_gives_the_float32_values(part, dtype, tolerance, mod
 
 @pytest.mark.parametrize(("int8", "tolerance"), [(False, 1e-5), (True, 0.05)])
 def test_packed_prediction_follows_new_weights_and_leaves_the_network_plain(monkeypatch, int8, tolerance):
-    monkeypatch.setattr(inferers, "cpu_has", lambda *names: names == ("avx512_f",))
+    monkeypatch.setattr(onednn, "cpu_has", lambda *names: names == ("avx512_f",))
     network, rows = nn.Sequential(nn.Linear(512, 520)), torch.randn(5, 512) * torch.logspace(-2, 2, 5)[:, None]
     inferer = PackedInferer(part="0", int8=int8)
     for mode in (torch.no_grad, torch.inference_mode):

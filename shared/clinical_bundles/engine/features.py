@@ -13,6 +13,7 @@ from ..data import Case, CaseStore
 from ..data.cache import Arrays, cached_arrays
 from ..errors import InputError
 from ..io.progress import progress
+from . import onednn
 from .model import Model
 
 
@@ -35,7 +36,8 @@ def with_features(model: Model, store: CaseStore, cases: Sequence[Case], *, quie
 
             @torch.no_grad()
             def encode(name: str = name, encoder: torch.nn.Module = encoder, inputs: torch.Tensor = inputs) -> Arrays:
-                return {name: network.encode(encoder.eval(), inputs)[0].cpu().numpy()}
+                with onednn.using(onednn.for_many_rows(encoder)):
+                    return {name: network.encode(encoder.eval(), inputs)[0].cpu().numpy()}
 
             # An entry is named by the encoder and by the very input, so it cannot go stale.
             found |= cached_arrays(encoders[name] + inputs.cpu().numpy().tobytes(), encode)
