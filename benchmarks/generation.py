@@ -3,7 +3,8 @@
 python benchmarks/generation.py RUN MANIFEST
 
 `generate` gets a GPT-2 with our decoder's size and vocabulary, and writes as many tokens as our longest draft has.
-It is spared the context, the memory and the rule against repeats.
+It has no memory, and reads each context once for all samples. "Bare", it is also spared the context and the rule
+against repeats.
 """
 
 import sys
@@ -15,10 +16,11 @@ from timing import side_by_side
 from transformers import GPT2Config, GPT2LMHeadModel
 
 import clinical_bundles
+from clinical_bundles.engine import onednn
 from clinical_bundles.networks.decoder_state import END
 from clinical_bundles.networks.sampling import MOST_CHOICES
 
-CASES = 32
+CASES = 24
 
 
 def contexts_of(predictor, manifest):
@@ -32,16 +34,23 @@ def contexts_of(predictor, manifest):
 
 
 def ours(network, batches):
-    decoder = network.decoder
-    return [network.search(decoder, decoder.start(*batch), len(batch[0]), batch[0].device) for batch in batches]
+    decoder, search = network.decoder, network.search
+    with onednn.using(onednn.for_few_rows(decoder, int8=False)):  # As the default inferer does.
+        return [search(decoder, decoder.start(*batch), len(batch[0]), batch[0].device) for batch in batches]
 
 
-def theirs(gpt2, search, drafts):
-    options = {"temperature": search.temperature, "top_k": MOST_CHOICES, "num_return_sequences": search.drafts}
-    for own in drafts:
-        first, longest = torch.full((len(own), 1), END), int((own != END).sum(2).max())
-        lengths = {"min_new_tokens": longest, "max_new_tokens": longest, "attention_mask": torch.ones_like(first)}
-        gpt2.generate(first, do_sample=True, pad_token_id=END, **options, **lengths)
+def theirs(gpt2, search, batches, drafts, *, bare):
+    for (context, valid), own in zip(batches, drafts, strict=True):
+        longest, mask = int((own != END).sum(2).max()), torch.ones(len(own), 1, dtype=torch.long)
+        options = {"min_new_tokens": longest, "max_new_tokens": longest, "temperature": search.temperature}
+        if not bare:
+            cache = gpt2.transformer(inputs_embeds=context, attention_mask=valid).past_key_values
+            cache.batch_repeat_interleave(search.drafts)
+            mask = torch.cat([valid.long(), mask], 1)
+            options |= {"cache": cache, "no_repeat_ngram_size": search.no_repeat}
+        mask = mask.repeat_interleave(search.drafts, 0)
+        first = torch.full_like(mask, END)
+        gpt2.generate(first, attention_mask=mask, do_sample=True, top_k=MOST_CHOICES, pad_token_id=END, **options)
 
 
 @torch.inference_mode()
@@ -53,9 +62,10 @@ def main(run, manifest):
     whole = contexts_of(predictor, manifest)
     single = [(context[[at]], valid[[at]]) for context, valid in whole for at in range(len(context))]
     for name, batches in (("in the default batches", whole), ("one at a time", single)):
-        other = partial(theirs, gpt2, network.search, ours(network, batches))
-        fast, slow = side_by_side(partial(ours, network, batches), other, rounds=2)
-        print(f"{len(single)} cases {name}: {fast:.2f} s against {slow:.2f} s, {slow / fast:.1f}x", flush=True)
+        others = (partial(theirs, gpt2, network.search, batches, ours(network, batches), bare=at) for at in (0, 1))
+        fast, slow, bare = side_by_side(partial(ours, network, batches), *others, rounds=2)
+        ratios = f"against {slow:.1f} s, {slow / fast:.1f}x; bare {bare:.1f} s, {bare / fast:.1f}x"
+        print(f"{len(single)} cases {name}: {fast:.1f} s {ratios}", flush=True)
 
 
 if __name__ == "__main__":

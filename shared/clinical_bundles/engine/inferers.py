@@ -30,7 +30,7 @@ class MixedPrecision(Inferer):
 
 
 class PackedInferer(Inferer):
-    """Predict through oneDNN. A decoder's large linear layers are laid out in advance, since they meet few rows.
+    """Predict through oneDNN. A decoder's linear layers are laid out in advance, since they meet few rows.
 
     Args:
         part: the name of the submodule whose layers are packed.

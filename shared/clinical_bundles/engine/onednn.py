@@ -28,10 +28,10 @@ def for_many_rows(network: nn.Module) -> Forwards:
 
 
 def for_few_rows(network: nn.Module, *, int8: bool) -> Forwards:
-    """For a decoder's prediction: its large layers, laid out in advance. None where PyTorch lacks the operators."""
+    """For a decoder's prediction: its layers, laid out in advance. None where PyTorch lacks the operators."""
     forwards, pack = {}, _in_int8 if int8 else _in_float32
     with suppress(AttributeError, RuntimeError):
-        for layer in _linear_layers(network, 512) if int8 or cpu_has("avx512_f") else ():
+        for layer in _linear_layers(network, 512 if int8 else 128) if int8 or cpu_has("avx512_f") else ():
             (packed := pack(layer.weight, layer.bias))(layer.weight[:1])  # A trial.
             forwards[layer] = packed
     return forwards

@@ -9,7 +9,7 @@ from torch import Tensor
 END = 0
 
 # Keys that no beam sees any more are dropped after so many tokens.
-TIDY_EVERY = 12
+TIDY_EVERY = 6
 
 
 @dataclass
