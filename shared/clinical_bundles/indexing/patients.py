@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tqdm import tqdm
-
 from ..errors import InputError
+from ..io.progress import progress
 from ..io.series import OUTLINES
 from .archive import Study, in_order
 from .draft import Draft
@@ -31,7 +30,7 @@ def asked_for(pacs: WebArchive, entries: Sequence[Entry], *, history: bool) -> l
     """Only the sheet's patients are asked for, also with the zeros that Excel may have dropped."""
     found: set[Study] = set()
     wanted = {(kind, text) for entry in entries for kind, text in enumerate((entry.patient, entry.accession)) if text}
-    for by_accession, text in tqdm(sorted(wanted), "Asking the PACS", leave=False, disable=None):
+    for by_accession, text in progress(sorted(wanted), "Asking the PACS"):
         widths = range(len(text), LONGEST_ID + 1) if text.isdecimal() and text[0] != "0" else ()
         for typed in {text, text.upper(), *map(text.zfill, widths)}:
             found.update(pacs.studies(accession=typed) if by_accession else pacs.studies(patient_id=typed))

@@ -10,7 +10,6 @@ from sklearn.base import clone
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from tqdm import tqdm
 
 from ..contracts import FromProbabilities, Prediction
 from ..data import Case
@@ -19,6 +18,7 @@ from ..engine.cohorts import has_cut_off
 from ..engine.model import with_truth
 from ..errors import InputError
 from ..io import digest
+from ..io.progress import progress
 from ..metrics.classes import Classified
 from ..metrics.operating_point import chosen_point
 
@@ -58,7 +58,7 @@ class TableBaseline:
         kind, parts = recipe.cohort, cohort.split(recipe)
 
         def facts_of(cases: list[Case]) -> list[Mapping[str, float]]:
-            shown = tqdm(cases, "Measuring", unit="case", leave=False, disable=None, delay=2)
+            shown = progress(cases, "Measuring")
             return [self.facts(case) if self.facts else kind.facts(case, cohort.store[case]) for case in shown]
 
         def table(facts: list[Mapping[str, float]]) -> np.ndarray:
