@@ -162,5 +162,5 @@ def test_every_variant_takes_a_training_step_and_predicts(manifests, tmp_path, b
     ],
 )
 def test_the_report_variants_run_at_their_full_sizes(manifests, variant, settings):
-    recipe = Recipe.of_variant("cxr_report", variant, **settings, epochs=1, drafts=2)
+    recipe = Recipe.of_variant("cxr_report", variant, **settings, epochs=1, least_steps=1, drafts=2)
     assert_trains_and_predicts(recipe, CheckedCohort.read(recipe, manifests["cxr_report"]))

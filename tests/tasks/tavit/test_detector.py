@@ -18,7 +18,7 @@ def test_whole_scans_reach_a_risk_and_the_planted_nodule_is_the_region_scored(tm
 
     python, command = (tmp_path / "env" / "bin" / name for name in ("python", "clinical-bundles"))
     run(sys.executable, "-m", "venv", "env")
-    run(python, "-m", "pip", "install", "-q", "torch==2.14.1", "torchvision==0.29.1", "-e", f"{ROOT}[detector]")
+    run(python, "-m", "pip", "install", "-q", "-e", f"{ROOT}[detector]")
     run("env", f"PYTHONPATH={ROOT / 'tests'}", python, Path(__file__).with_name("fit_detector.py"), "detector")
 
     random, rows, truth = np.random.default_rng(1), [], []
