@@ -28,7 +28,7 @@ test-slow: $(LABEL) programs $(ORTHANC)
 	$(BIN)/pytest -m slow
 
 bench: $(LABEL) $(ORTHANC)
-	set -e; for name in crop large_crop clicks index attention report_epoch epochs grading_speed server wide; do \
+	set -e; for name in crop large_crop clicks index attention epochs grading_speed server wide; do \
 		$(BIN)/python benchmarks/$$name.py; done
 
 # The tests open the reports in a real browser, and check DICOM SR with DCMTK.

@@ -1,4 +1,4 @@
-"""Later epochs of three bundles, against the same network fed by MONAI's CacheDataset and its random transforms.
+"""Later epochs of two bundles, against the same network fed by MONAI's CacheDataset and its random transforms.
 
 "stock data" changes only the data path. "stock throughout" also trains as MONAI does by default: in float32, with
 AdamW unfused.

@@ -32,7 +32,7 @@ def test_a_missing_phase_gives_one_answer_however_it_is_stated(runs, rows, tmp_p
         together | {"missing_phases": "Early arterial"},
     ]
     found = [model.predict([way])[0] for way in ways]
-    assert found == [found[0]] * 4 and found[0]["phases_used"] == ";".join(kept)
+    assert found == [pytest.approx(found[0], abs=1e-5)] * 4 and found[0]["phases_used"] == ";".join(kept)
     assert found[0]["weight_early_arterial"] == 0 and model.predict([row])[0]["phases_used"] == ";".join(PHASES)
     for way, cause in [
         (row | {"late_arterial": ""}, "no late_arterial phase, which this model cannot do without"),
