@@ -87,9 +87,9 @@ def test_an_unfinished_run_and_a_study_go_on_with_their_own_recipes(stored, monk
     )
     cli("study", "tavit", *flags(settings | options))
     now = {(row["variant"], row["score"]): row["pooled"] for row in read(stored / "study" / "results.csv")}
-    # A baseline is fitted again, and its trees differ a little between releases of scikit-learn.
+    # A baseline is fitted again, so its probabilities may differ a little, and it has a cut-off of its own.
     assert float(now["schedule", "brier"]) == pytest.approx(0.469, abs=0.05)
-    kept = [row for row in results if row["variant"] == "default"]
+    kept = [row for row in results if row["variant"] == "default" or row["score"] == "auc"]
     assert [now[row["variant"], row["score"]] for row in kept] == [row["pooled"] for row in kept]
     with pytest.raises(SystemExit, match="different settings"):
         cli("study", "tavit", *flags(settings | options | {"epochs": 9}))

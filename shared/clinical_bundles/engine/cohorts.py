@@ -66,9 +66,8 @@ class CheckedCohort:
             cache, store = None, CaseStore(lambda case: recipe.preprocess(case.inputs))
         else:
             weights = [hashlib.sha256(path.read_bytes()).hexdigest() for path in recipe.preprocessing_weights()]
-            store = CaseStore(
-                cache := CropCache(recipe.preprocess, steps, [recipe.built_from("preprocessing"), weights])
-            )
+            cache = CropCache(recipe.preprocess, steps, [recipe.built_from("preprocessing"), weights])
+            store = CaseStore(cache)
         if ranks.count() > 1:
             # Each rank fills the cache with its share. Faults are noted below, by all of them.
             for case in ranks.share(cases):
@@ -83,8 +82,7 @@ class CheckedCohort:
 
         ordered = sorted(cases, key=Case.files)
         checked = progress(each_read(read, ordered, prefetch=cache), "Reading", len(cases), quiet=quiet)
-        found = {case.id: digest for digest, case in zip(checked, ordered, strict=True) if digest}
-        digests = {case.id: found[case.id] for case in cases if case.id in found}
+        digests = {case.id: found for found, case in zip(checked, ordered, strict=True) if found}
         if splits := recipe.get("splits"):
             splits.note_faults(cases, digests)
         rows = sorted((row for case in cases for row in case.rows), key=lambda row: row.number)
