@@ -153,7 +153,8 @@ def test_odd_parameters_are_refused_and_leave_no_upload_behind(client, studies):
         assert {
             requests.post(f"{url}/{path}", json=body, timeout=60).status_code for body in ([1], {"model": [1]})
         } == {422}
-    assert set(temporary.rglob("*")) == before
+    # The server deletes its copy of the session's upload after it has answered, so ``before`` may hold that copy.
+    assert not set(temporary.rglob("*")) - before
 
 
 def test_beyond_loopback_a_token_is_needed_and_uploads_end_with_the_server(studies, tmp_path):
