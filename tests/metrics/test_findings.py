@@ -48,6 +48,16 @@ The previously seen nodule is no longer visible. |
 A nodule, not seen on the prior study. | nodule
 No significant interval change in the right pneumothorax. | pneumothorax
 No increase in the effusion. | pleural_effusion
+Basilar opacity; the differential diagnosis includes infection, aspiration, edema. | opacity pneumonia? edema?
+Differential: pneumonia, atelectasis. | pneumonia? atelectasis?
+Possible pneumonia, cardiomegaly. | pneumonia? cardiomegaly
+Consolidation. Please correlate clinically for pneumonia. | consolidation
+Infection is another consideration. | pneumonia?
+Considering the technique there is stable cardiomegaly. | cardiomegaly
+The tip projects over the lower SVC. | support_devices
+Overlying EKG leads. | support_devices
+A VP shunt is noted. | support_devices
+This leads to crowding. A left-to-right shunt is suspected. |
 No new consolidation. |
 No interval resolution of the effusion. | pleural_effusion
 Effusion on the left, none on the right. | pleural_effusion

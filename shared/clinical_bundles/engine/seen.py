@@ -51,7 +51,7 @@ class Seen:
         write_text(path, "".join(f"{kind} {mark}\n" for kind, marks in kinds.items() for mark in sorted(marks)))
 
     def add(self, cases: Sequence[Case], crops: Mapping[str, str]) -> None:
-        """``crops`` has the digest of each case's pixels by its id."""
+        """``crops`` has the digest of each case's pixels by its id, if they were cropped."""
         self.images |= {mark for case in cases for mark in _image_marks(case, crops)}
         self.patients |= set(_slow_hashes(self.salt, {digest(case.patient_id) for case in cases}))
 
@@ -68,7 +68,8 @@ class Seen:
 
 
 def _image_marks(case: Case, crops: Mapping[str, str]) -> set[str]:
-    return {crops[case.id], *(digest(uid) for source in case.sources() if (uid := source.world_wide_uid))}
+    series = {digest(uid) for source in case.sources() if (uid := source.world_wide_uid)}
+    return series | {crops[case.id]} if crops else series
 
 
 def _slow_hashes(salt: str, marks: Iterable[str]) -> list[str]:

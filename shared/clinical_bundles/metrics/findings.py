@@ -153,7 +153,8 @@ def _statement_edges(sentence: str, named: list[_Mention], terms: Terms) -> list
                 patterns["may_be_new"].search(item) or patterns["verbs"].search(item)
             )
             is_new = patterns["new_statement"].search(item) or patterns["verbs"].search(sentence[first : joint.start()])
-            if not is_afterthought and (is_new or not (is_list or goes_on)):
+            is_announced = patterns["list_follows"].search(sentence, start, joint.start())
+            if not (is_afterthought or is_announced) and (is_new or not (is_list or goes_on)):
                 edges |= set(joint.span())
                 start = joint.end()
     return sorted(edges)

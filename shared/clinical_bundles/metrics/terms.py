@@ -21,6 +21,7 @@ PATTERNS = {
         "breaks",
         "joints",
         "last_item",
+        "list_follows",
         "new_statement",
         "may_be_new",
         "verbs",

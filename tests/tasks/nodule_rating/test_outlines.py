@@ -197,6 +197,9 @@ def test_own_masks_train_an_outliner_into_a_new_bundle(manifests, tmp_path):
     first, second = clinical_bundles.load(tmp_path / "mine").recipe["preprocessing"].search.members
     assert first.stem[1].num_batches_tracked == 3 and not torch.equal(first.mask.weight, second.mask.weight)
     assert first.excess_mm == 0  # The simulated masks are exact.
+    mixed = write(tmp_path / "mixed.csv", absolute_rows(manifests["nodule_rating"])[:12])
+    scored, trained = infer(tmp_path / "mine", mixed, tmp_path / "e", "evaluation"), {row["patient_id"] for row in rows}
+    assert {(row["patient_id"] in trained, row["seen_in_training"]) for row in scored} == {(True, "1"), (False, "0")}
     shutil.rmtree(tmp_path / "mine")
     narrow = write(tmp_path / "m.csv", [row | {"diameter_mm": float(row["diameter_mm"]) - 0.6} for row in rows])
     cli("train-outliner", narrow, tmp_path / "wide", "--steps", 1, "--members", 1)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...data import Case, Source, volume_of
+from ...engine.run_folder import RunFolder
 from ...errors import InputError, fault_list
 from ...io import filling, open_volume, read_table
 from ...io.progress import progress
@@ -53,6 +54,9 @@ def train_outliner(manifest: Path, destination: Path, *, scans: Path | None, ste
                 save_members(file, [trained])
         shutil.copytree(bundle_folder("nodule_rating"), folder, dirs_exist_ok=True)
         save_members(folder / "models" / OutlineNodule.weights_file, [load_members(file)[0] for file in files])
+        seen = RunFolder(folder).seen()
+        seen.add(cases, {})
+        RunFolder(folder).save_seen(seen)
         for file in files:
             file.unlink()
     print(f"Wrote the bundle {destination}. Use its configs to predict, and to train a rater.")
