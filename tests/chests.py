@@ -64,7 +64,7 @@ class BrightBlobs(torch.nn.Module):
         self.network.feature_extractor = lambda image: {"0": self.network(image)}
 
     def forward(self, images, use_inferer):
-        blobs, count = label(images[0][0].numpy() > (85 + 1024) / 1324)
+        blobs, count = label(images[0][0].cpu().numpy() > (85 + 1024) / 1324)
         numbers = range(1, count + 1)
         centers = np.array([mean(axis, blobs, numbers) for axis in np.indices(blobs.shape)]).T
         sizes = sum_labels(blobs > 0, blobs, numbers)

@@ -19,7 +19,9 @@ def joined() -> Iterator[None]:
     """Be in torchrun's process group, if it started several processes."""
     ours = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ and count() == 1
     if ours:
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=PATIENCE)
+        # NCCL refuses ranks that share a GPU.
+        own_gpus = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= torch.cuda.device_count()
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if own_gpus else "gloo", timeout=PATIENCE)
         if torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     yield

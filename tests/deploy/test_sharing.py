@@ -79,7 +79,7 @@ def test_load_takes_a_zip_and_refuses_a_changed_one(runs, zips, manifests, tmp_p
 @pytest.mark.parametrize("bundle", ["tavit", "nodule_rating", "hcc_grading"])
 def test_onnx_agrees_on_a_real_case(bundle, runs, manifests, tmp_path):
     cli("export", runs[bundle], tmp_path / "a.onnx")
-    predictor = clinical_bundles.load(runs[bundle])
+    predictor = clinical_bundles.load(runs[bundle], device="cpu")
     case = predictor.recipe["cohort"].read(manifests[bundle], labelled=False)[0]
     inputs = predictor.model.arguments(case, CaseStore(lambda case: predictor.recipe["preprocessing"](case.inputs)))
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")

@@ -92,7 +92,7 @@ def test_the_best_validation_epoch_is_kept_if_eight_cases_show_it(manifests, tmp
 
     def scripted(self, entry):
         validate(self, entry)
-        states.append({name: value.clone() for name, value in self.model.network.state_dict().items()})
+        states.append({name: value.to("cpu", copy=True) for name, value in self.model.network.state_dict().items()})
         return next(merits)
 
     monkeypatch.setattr(fitting.Fitting, "_validate", scripted)

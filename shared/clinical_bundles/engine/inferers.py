@@ -1,4 +1,4 @@
-"""Speed-ups on a CPU. They last for one call of a trainer or an evaluator, and leave the network plain."""
+"""Speed-ups that last for one call of a trainer or an evaluator, and leave the network plain."""
 
 from typing import Any
 
@@ -10,23 +10,29 @@ from . import onednn
 
 
 class MixedPrecision(Inferer):
-    """Train in bfloat16 on a CPU that has instructions for it. On CUDA the trainer's ``amp`` does this job.
+    """Train in bfloat16 on a CPU or GPU that has instructions for it. The trainer's ``amp`` overrules it.
 
-    It is not for 3D convolutions, whose bfloat16 kernels corrupt memory on thin crops (seen in torch 2.13).
+    Unlike float16, bfloat16 needs no GradScaler, which skips the first steps of a run while it finds its scale.
+    It is not for 3D convolutions, whose bfloat16 kernels corrupt memory on thin crops (seen on a CPU in torch 2.13).
 
     Args:
         enabled: False for float32, with the linear layers through oneDNN.
     """
 
     def __init__(self, *, enabled: bool = True) -> None:
-        self.enabled = enabled and onednn.cpu_has("avx512_bf16", "amx_bf16")
+        self.enabled = enabled
 
     def __call__(self, inputs: Tensor, network: nn.Module, *args: Any, **kwargs: Any) -> Any:
-        with (
-            onednn.using({} if self.enabled else onednn.for_many_rows(network)),
-            torch.autocast("cpu", torch.bfloat16, enabled=self.enabled and inputs.is_cpu),
-        ):
+        kind = inputs.device.type
+        lowered = self.enabled and _has_bfloat16(kind) and not torch.is_autocast_enabled(kind)
+        with torch.autocast(kind, torch.bfloat16) if lowered else onednn.using(onednn.for_many_rows(network)):
             return network(inputs, *args, **kwargs)
+
+
+def _has_bfloat16(device_type: str) -> bool:
+    if device_type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device_type == "cpu" and onednn.cpu_has("avx512_bf16", "amx_bf16")
 
 
 class PackedInferer(Inferer):

@@ -159,7 +159,7 @@ class MemoryDrivenDecoder(nn.Module):
         kept = slice(None) if valid is None else valid
         words, memory = self.embedding(tokens), None
         if self.memory is not None:
-            with torch.autocast("cpu", enabled=False):  # Its many small steps are faster in float32.
+            with torch.autocast(tokens.device.type, enabled=False):  # Its many small steps are faster in float32.
                 slots = self.memory(words, state.memory)
             state.memory, memory = slots[:, -1], slots.flatten(2).flatten(0, 1)[kept]
         hidden = (words + self.positions.weight[state.length : state.length + tokens.shape[1]]).flatten(0, 1)[kept]

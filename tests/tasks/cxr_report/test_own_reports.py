@@ -150,7 +150,7 @@ def test_a_radiograph_encoder_of_the_dinov2_kind_loads_from_a_folder(manifests, 
     settings = {name: value for name, value in FROZEN.items() if not name.startswith("image_")}
     settings |= {"image_model": str(tmp_path / "encoder"), "image_size": 168, "epochs": 1}
     run = train("cxr_report", manifests["cxr_report"], tmp_path / "run", ["rad_dino"], **settings)
-    encoder = clinical_bundles.load(run).model.network.image_encoder
+    encoder = clinical_bundles.load(run, device="cpu").model.network.image_encoder
     assert encoder.mean[0] == 0.5307 and torch.equal(encoder.model.embeddings.cls_token, source.embeddings.cls_token)
 
 

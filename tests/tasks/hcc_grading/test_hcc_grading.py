@@ -137,7 +137,7 @@ def test_the_liver_beside_a_real_lesion_under_the_ribs(real_data):
 
 
 def test_rescaling_is_linear_in_the_logits():
-    network = Recipe.of_variant("hcc_grading")["network"].eval()
+    network = Recipe.of_variant("hcc_grading")["network"].cpu().eval()
     inputs = 1 + torch.rand(2, 5, 5, 32, 32), 1 + torch.rand(2, 5, 3)
     wanted = 0.5 * network(*inputs)["logits"] + torch.tensor([0, 1, -2])
     network.rescale(0.5, [0, 1, -2])

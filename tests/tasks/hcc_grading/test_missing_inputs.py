@@ -46,7 +46,7 @@ def test_a_missing_phase_gives_one_answer_however_it_is_stated(runs, rows, tmp_p
 
 @pytest.mark.parametrize("variant", ["default", "no_curves", "mcf_3dcnn"])
 def test_the_values_of_a_missing_phase_do_not_count(variant):
-    network, present = Recipe.of_variant("hcc_grading", variant)["network"].eval(), torch.arange(5)[None] != 3
+    network, present = Recipe.of_variant("hcc_grading", variant)["network"].cpu().eval(), torch.arange(5)[None] != 3
     torch.nn.init.normal_(network.head.weight)
     image, curves = 1 + torch.rand(1, 5, 5, 32, 32), 1 + torch.rand(1, 5, 3)
     wanted, whole = (network(image, curves, mask)["logits"] for mask in (present, None))

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft
 
-from .scan import Grid
+from .scan import Grid, trilinear
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,14 @@ def refined(
     spacing, offsets = moving.spacing_mm[0], points - start.center_lps_mm
     radius = np.sqrt(np.average((offsets**2).sum(1), weights=weights))
     basis = np.c_[offsets / radius, np.ones(len(points))]
-    slopes, change = np.gradient(moving.values, spacing)[::-1], np.zeros((3, 4))
+    channels = np.array([moving.values, *np.gradient(moving.values, spacing)[::-1]], np.float32)
+    last, change = np.array(moving.values.shape[::-1]) - 1, np.zeros((3, 4))
     held = np.diag(np.tile([stiffness] * 3 + [1e-6], 3))
     found, correlation = start, 0.0
     for _ in range(30):
-        at = ((found(points) - moving.origin_lps_mm) / spacing).T[::-1]
-        seen, *slope = (ndimage.map_coordinates(each, at, order=1, cval=np.nan) for each in (moving.values, *slopes))
-        known = np.isfinite(seen + sum(slope))
+        at = (found(points) - moving.origin_lps_mm) / spacing
+        seen, *slope = trilinear(channels, at)
+        known = np.isfinite(seen + sum(slope)) & ((at >= 0) & (at <= last)).all(1)
         if known.sum() < 100 or not np.ptp(seen[known]) or not np.ptp(values[known]):
             return found, 0.0
         root = np.sqrt(weights[known] / weights[known].sum())

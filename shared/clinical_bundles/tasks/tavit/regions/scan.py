@@ -17,6 +17,7 @@ from ....io.volume import AIR_HU, LUNG_BELOW_HU, MAX_VOXELS_AT_ONCE
 LEAST_LUNG_ML = 20
 # Notches up to this radius belong to the lung, so that a mass on its wall does; then comes a margin.
 NOTCH_MM, MARGIN_MM = 30, 5
+POINTS_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ class Grid:
     def at(self, points_lps_mm: ArrayLike, *, order: int = 0) -> np.ndarray:
         """The nearest voxels' values, or trilinear ones with ``order`` 1. Beyond the grid they are 0."""
         indices = (np.asarray(points_lps_mm, float).reshape(-1, 3) - self.origin_lps_mm) / self.spacing_mm
-        return ndimage.map_coordinates(self.values, indices[:, ::-1].T, order=order, mode="grid-constant")
+        if order:
+            return trilinear(self.values[None], indices)[0]
+        return ndimage.map_coordinates(self.values, indices[:, ::-1].T, order=0, mode="grid-constant")
 
     def like(self, other: Grid) -> np.ndarray:
         """The nearest voxels' values on another grid."""
@@ -42,6 +45,13 @@ class Grid:
         return ndimage.affine_transform(
             self.values, scale[::-1], offset[::-1], other.values.shape, order=0, mode="nearest"
         )
+
+
+def trilinear(channels: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """``(channel, points)`` from ``channels[channel, z, y, x]`` at x, y, z indices. Beyond the grid they are 0."""
+    where = torch.from_numpy((2 * indices + 1) / channels.shape[:0:-1] - 1).float()
+    values = torch.from_numpy(channels).float()
+    return F.grid_sample(values[None], where[None, None, None], align_corners=False)[0, :, 0, 0].numpy()
 
 
 class Scan:
@@ -71,12 +81,17 @@ class Scan:
             raise InputError(f"{self.path} spans {self.volume.extent()}; wanted a chest in millimetres")
         values, shape = np.empty(size[::-1], np.float32), np.array(self.volume.shape)
         knots = np.stack(np.meshgrid(*(np.linspace(0, size[axis] - 1, 9) for axis in (0, 1)), 0), -1).reshape(-1, 3)
-        for z in range(size[2]):
-            # Across a plane the indices are linear, or nearly so in an oblique scan with uneven slices.
-            at = self.volume.to_indices(low + (knots + np.array([0, 0, z])) * spacing)
-            coarse = torch.from_numpy((2 * at + 1) / shape - 1).flip(1).T.reshape(1, 3, 9, 9).float()
-            where = F.interpolate(coarse, values.shape[1:], mode="bilinear", align_corners=True).permute(0, 2, 3, 1)
-            values[z] = F.grid_sample(self._above_air, where[:, None], align_corners=False)[0, 0, 0] + AIR_HU
+        # Across a plane the indices are linear, or nearly so in an oblique scan with uneven slices.
+        planes = low + (knots + np.arange(size[2])[:, None, None] * np.array([0, 0, 1])) * spacing
+        at = self.volume.to_indices(planes.reshape(-1, 3))
+        coarse = torch.from_numpy((2 * at + 1) / shape - 1).flip(1).float().reshape(-1, 9, 9, 3)
+        down, across = (
+            F.interpolate(torch.eye(9)[None], count, mode="linear", align_corners=True)[0] for count in values.shape[1:]
+        )
+        for z in range(0, size[2], step := POINTS_AT_ONCE // values[0].size + 1):
+            rows = torch.einsum("zijc,jx->zixc", coarse[z : z + step], across).flatten(2)
+            where = (down.T @ rows).unflatten(2, (-1, 3))
+            values[z : z + step] = F.grid_sample(self._above_air, where[None], align_corners=False)[0, 0] + AIR_HU
         return Grid(values, low, spacing)
 
     def around(self, center_lps_mm: ArrayLike, half_width_mm: ArrayLike, spacing_mm: ArrayLike) -> Grid:
