@@ -5,6 +5,7 @@ python benchmarks/coverage.py [COHORTS]    # simulated, with 200 resamples each 
 
 import sys
 from collections import defaultdict
+from itertools import compress
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -12,12 +13,23 @@ from scipy.stats import norm
 
 from clinical_bundles.metrics import Classified, columns_for, with_intervals
 from clinical_bundles.metrics.calibration import calibration_scores
+from clinical_bundles.metrics.findings import MAIN_FINDINGS
 from clinical_bundles.metrics.paired import against_comparator
+from clinical_bundles.metrics.terms import read_terms
+from clinical_bundles.tasks.cxr_report import ReportScores
 from clinical_bundles.tasks.hcc_grading import GradeScores
 from clinical_bundles.tasks.nodule_rating import RatingScores
 from clinical_bundles.tasks.tavit import RiskScores
 
 RESAMPLES, POPULATION = 200, 1000
+STOCK = (
+    "There is no pneumothorax.",
+    "The bones are intact.",
+    "The trachea is in the midline.",
+    "No free air is seen under the diaphragm.",
+    "The soft tissues are unremarkable.",
+    "The pulmonary vessels are within normal limits.",
+)
 
 
 def risks(events, auc, lesions, random):
@@ -51,6 +63,27 @@ def ratings(counts, error, lesions, random):
     return [{"patient_id": at // lesions, "true_margin": truth[at], "margin": given[at]} for at in range(len(truth))]
 
 
+def drafts(counts, shift, _, random):
+    """Reports and drafts of stock sentences. ``counts`` is the expected cases with each main finding, and without."""
+    findings, rows = read_terms("en").findings, []
+    for at in range(sum(counts)):
+        truth = random.random(len(MAIN_FINDINGS)) < counts[0] / sum(counts)
+        chances = expit(
+            shift * (random.normal(size=len(truth)) + shift * (truth - 0.5)) + np.log(counts[0] / counts[1])
+        )
+        own = [findings[name] for name in MAIN_FINDINGS]
+        said = [each.present if p > 0.5 else each.possible for each, p in zip(own, chances, strict=True) if p > 0.2]
+        there = list(compress(own, truth))
+        stock = [random.choice(STOCK, random.integers(1, 5), replace=False) for _ in range(2)]
+        rows.append(
+            {"patient_id": at, "true_tags": ";".join(each.tags[0] for each in there) or "normal"}
+            | {"true_findings": " ".join([*(each.present for each in there), *stock[0]])}
+            | {"report": " ".join([*said, *stock[1]])}
+            | {f"p_{each.tags[0]}": p for each, p in zip(own, chances, strict=True)}
+        )
+    return rows
+
+
 def printed(scores, rows, resamples):
     rows = [row | {"patient_id": f"p{row['patient_id']}"} for row in rows]
     found = with_intervals(scores, rows, resamples) if resamples else scores(columns_for(scores, rows))
@@ -79,6 +112,8 @@ def main(cohorts):
     table(RiskScores(), risks, [*single, ((10, 60), 0.85, 3)], cohorts)
     table(GradeScores(grading="who"), grades, [((4, 10, 4), 1, 1), ((4, 10, 4), 4, 1), ((15, 30, 15), 2, 2)], cohorts)
     table(RatingScores(), ratings, [((10,), 0.5, 1), ((60,), 0.5, 1)], cohorts)
+    larger = [(counts, shift, 1) for counts in ((10, 60), (50, 100)) for shift in (1, 2.5)]
+    table(ReportScores(), drafts, [((3, 37), 2, 1), *larger], cohorts)
 
 
 if __name__ == "__main__":

@@ -2,12 +2,21 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 from pycocoevalcap.bleu.bleu import Bleu
-from scipy.stats import binomtest
+from scipy.stats import binomtest, norm
 from sklearn import metrics as reference
 
-from clinical_bundles.metrics import binary_scores, stated_findings, text_scores, with_intervals
+from clinical_bundles.metrics import (
+    auc,
+    binary_scores,
+    bootstrap,
+    score_interval,
+    stated_findings,
+    text_scores,
+    with_intervals,
+)
 from clinical_bundles.metrics.wording import scored_words
 from clinical_bundles.studies.comparison import VariantResult, paired_tests
+from clinical_bundles.tasks.cxr_report import ReportScores
 from clinical_bundles.tasks.hcc_grading import GradeScores
 from clinical_bundles.tasks.nodule_rating import RatingScores
 from clinical_bundles.tasks.tavit import RiskScores
@@ -67,6 +76,27 @@ def test_chance_does_not_beat_a_baseline_below_chance_and_few_events_give_no_tes
     tests = paired_tests([result("chance", lambda n: 0.2 + n % 3 / 10), result("inverse", lambda n: n / 60)])
     (test,) = (own for own in tests if own["score"] == "auc")
     assert test["difference"] == 0 and (test["p"] > 0.5 if tested else np.isnan(test["p"]))
+
+
+def test_a_high_tag_auc_is_covered_and_cider_gets_no_interval():
+    random, held = np.random.default_rng(0), []
+    row = {"true_findings": "The heart is enlarged.", "report": "The heart is normal."}
+    for _ in range(100):
+        truth = np.arange(70)[:, None] % 7 == np.arange(3)
+        columns = {"truth": truth * 1.0, "chance": random.normal(size=truth.shape) + 2.5 * truth}
+
+        def scores(columns):
+            return {"tag_auc": auc(columns["truth"].ravel(), columns["chance"].ravel())}
+
+        drawn = bootstrap(scores, columns, range(70), 100)["tag_auc"]
+        low, high = score_interval("tag_auc", scores(columns)["tag_auc"], drawn, [], 70)
+        held.append(low <= norm.cdf(2.5 / np.sqrt(2)) <= high)
+    assert np.mean(held) >= 0.92
+    rows = [
+        row | {"patient_id": f"p{n}", "true_tags": "normal", "report": "The heart is" + " big" * n} for n in range(12)
+    ]
+    found = with_intervals(ReportScores(), [row | {"p_normal": 0.5} for row in rows], 50)
+    assert "cider" in found and "cider_ci_low" not in found and "rouge_l_ci_low" in found
 
 
 def test_an_undefined_score_is_left_out():

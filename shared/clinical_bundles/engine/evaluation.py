@@ -117,12 +117,11 @@ class Evaluation:
             notes.append(
                 "This model has no record of its training cases, as no zip has. Make sure that none is among these."
             )
-        if (cases := self.results.classified) and cases.fewest_patients < LEAST_TO_COMPARE:
+        cases, patients = self.results.classified, self.results.metrics["patients"]
+        if (fewest := cases.fewest_patients if cases else patients) < LEAST_TO_COMPARE:
+            few = f"The smallest class has only {fewest} of the scored patients" if cases else "Few patients are scored"
             advice = f" {study_command(self.recipe)}" * (len(self.rows) < len(self.cohort.cases))
-            notes.append(
-                f"The smallest class has only {cases.fewest_patients} of the scored patients, "
-                f"so these scores say little.{advice}"
-            )
+            notes.append(f"{few}, so these scores say little.{advice}")
         return notes
 
     def _design(self) -> str:

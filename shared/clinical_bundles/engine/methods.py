@@ -1,5 +1,6 @@
 """How a run was trained, in the sentences of a methods paragraph."""
 
+from ..reporting.labels import ENDINGS
 from .recipe import Recipe
 from .run_folder import RunFolder
 
@@ -18,6 +19,7 @@ def trained_how(run: RunFolder) -> str:
     record, recipe = run.record(), Recipe.read(run.root, "train.json")
     kept = "The last epoch was kept."
     if count := record["cases"]["validation"]:
-        rule = str(recipe["best_epoch"]).replace("_", " ")
+        end, _, score = str(recipe["best_epoch"]).partition("_")
+        rule = f"{end} {ENDINGS.get(score, score.replace('_', ' '))}"
         kept = f"Epoch {record['best_epoch']} was kept, by the {rule} on {count} validation cases of other patients."
     return f"It was trained {schedule_of(recipe)}. The training data was: {record['trained_on']}. {kept}"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from scipy.special import expit, logit
 from scipy.stats import norm, t
 
 from .small_samples import small_sample_interval
@@ -120,13 +121,17 @@ def score_interval(score: str, value: float, drawn: np.ndarray, sizes: Sizes, pa
         return min(low, wide[0]), max(high, wide[1])
     if not enough:
         return np.nan, np.nan
-    low, high = interval(stretched(drawn, fewest))
+    low, high = interval(spread := stretched(drawn, fewest))
+    if 0 < value < 1 and 0 <= drawn.min() <= drawn.max() <= 1:
+        # Resamples repeat a score's bias, and vary too little near 0 and 1. On the logit scale it is about normal.
+        ends = expit(logit(value) + norm.ppf([0.025, 0.975]) * spread.std() / value / (1 - value))
+        low, high = min(low, float(ends[0])), max(high, float(ends[1]))
     return max(low, 0.0 if drawn.min() >= 0 else -np.inf), min(high, 1.0 if drawn.max() <= 1 else np.inf)
 
 
 def has_interval(score: str) -> bool:
-    """Baselines need none, and a resample repeats cases, so it cannot count distinct ones."""
-    return not score.startswith(("constant_", "majority_")) and "distinct" not in score
+    """Baselines need none. CIDEr and the share of distinct reports change with the cohort's size, so none is true."""
+    return not score.startswith(("constant_", "majority_")) and "distinct" not in score and "cider" not in score
 
 
 def with_intervals(scores: Scores, rows: Rows, count: int = RESAMPLES) -> dict[str, float]:

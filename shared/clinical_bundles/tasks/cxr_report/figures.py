@@ -16,6 +16,7 @@ from ...metrics.terms import Terms
 from ...metrics.wording import UNSPACED
 from ...reporting import CaseView, Evidence, Panel
 from ...reporting.evidence import ORANGE, case_rows, new_figure
+from ...reporting.labels import label_of
 from .language import Language
 
 WIDTH, HEIGHT, LINE_LETTERS = 11, 3.6, 175
@@ -100,7 +101,8 @@ def finding_thresholds(evidence: Evidence, *, language: Language) -> Panel | Non
     for name, tags in sorted(
         _tags_by_finding(row, language.terms_for(each["report"] for each in evidence.rows)).items()
     ):
-        table += [[name, tag, *(f"{cut:.2f}" if cut <= 1 else "never" for cut in values[tag])] for tag in tags]
+        for tag in tags:
+            table.append([label_of(name), tag, *(f"{cut:.2f}" if cut <= 1 else "never" for cut in values[tag])])
     caption = (
         "The probabilities from which a draft states a finding, chosen on the validation cases. A finding is asserted "
         "only from where it was right there more often than wrong."

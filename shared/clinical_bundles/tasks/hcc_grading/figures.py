@@ -12,6 +12,7 @@ from sklearn.manifold import TSNE
 
 from ...reporting import CaseView, Evidence, Panel
 from ...reporting.evidence import GREY, ORANGE, new_figure
+from ...reporting.labels import label_of
 from .enhancement import curves_of
 
 MOST_CASES = 60
@@ -63,7 +64,7 @@ def phase_weights(evidence: Evidence) -> Panel | None:
         return None
     figure = new_figure(max(4, 1.3 * len(phases)), 2.8)
     axes = figure.subplots()
-    axes.boxplot(weights, tick_labels=phases)
+    axes.boxplot(weights, tick_labels=list(map(label_of, phases)))
     axes.axhline(1 / len(phases), color=GREY, linestyle=":")
     axes.set(ylabel="share of the gate's weights", ylim=(0, 1.2 * np.max(weights)))
     caption = "Over the scored lesions. Later layers can undo a weight, so it is no measure of a phase's importance."
@@ -77,7 +78,7 @@ def _draw_lesion(pictures: Axes, curve: Axes, view: CaseView, phases: Sequence[s
     pictures.imshow(np.hstack(list(middle)), cmap="gray", vmin=low, vmax=high)
     shifts = np.linalg.norm(view.arrays["shift_mm"], axis=1)
     labels = [
-        f"{phase}\nmoved {shift:.1f} mm" if has else f"{phase}\nmissing"
+        label_of(phase) + (f"\nmoved {shift:.1f} mm" if has else "\nmissing")
         for phase, shift, has in zip(phases, shifts, present, strict=True)
     ]
     pictures.set_xticks((np.arange(len(phases)) + 0.5) * image.shape[-1] - 0.5, labels, fontsize=6.5)
