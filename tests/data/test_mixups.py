@@ -11,7 +11,9 @@ from hypothesis import given, strategies as st
 from PIL import Image
 
 import clinical_bundles
-from clinical_bundles.data import Source, mixups
+from clinical_bundles.data import Source, Splits, mixups
+from clinical_bundles.engine import CheckedCohort, Recipe
+from clinical_bundles.errors import InputError
 from clinical_bundles.io import Header, write_nifti
 from clinical_bundles.tasks.hcc_grading.phase_checks import phase_mixups
 from clinical_bundles.tasks.hcc_grading.simulation import PHASES, SPACING_MM
@@ -102,6 +104,28 @@ def test_a_header_is_checked_against_the_manifests_patients_and_sex(models, tmp_
     assert rated(["X", "Y", "Z"]) == rated(["H0", "H0", "H0"]) == ["", "", ""]
     assert [bool(re.search("another patient, in row 1", error)) for error in rated(["H0", "H0", "H2"])] == [0, 1, 0]
     assert rated(["H0"], sex="female") == [""] and "PatientSex differs" in rated(["H1"], sex="M")[0]
+
+
+def test_one_dicom_patient_under_two_ids_stays_on_one_side_of_a_split(tmp_path):
+    recipe = Recipe.of_variant("tavit", folds=3)
+
+    def rows_of(name, patient_ids):
+        scans = [write_chest(tmp_path / f"{name}{at}", 6 + at, PatientID=own) for at, own in enumerate(patient_ids)]
+        shared = {"date": "2020-03-01", "x": 0, "y": 0, "z": 0}
+        return [shared | {"patient_id": f"id{at}", "image": scan, "label": at % 2} for at, scan in enumerate(scans)]
+
+    def together(rows):
+        cohort = CheckedCohort.read(recipe, write(tmp_path / "m.csv", rows))
+        splits = (Splits(folds=3, seed=seed) for seed in range(8))
+        parts = (each.assign(cohort.cases, recipe.cohort.stratum, cohort.digests).values() for each in splits)
+        return all(any({"id0", "id2"} <= {case.id for case in part} for part in own) for own in parts)
+
+    rows = rows_of("twice", ["A", "B", "A", *"CDEFGHI"])
+    assert together(rows) and not together(rows_of("placeholder", ["SITE1"] * 10))
+    given = [row | {"split": "test" if at < 2 else "train", "skip_checks": ""} for at, row in enumerate(rows)]
+    with pytest.raises(InputError, match="the same patient, by the DICOM PatientID, is on both sides"):
+        together(given)
+    assert not together([given[0] | {"skip_checks": "patient"}, *given[1:]])
 
 
 def test_check_training_and_extract_refuse_a_mixup_also_from_the_cache(manifests, tmp_path):

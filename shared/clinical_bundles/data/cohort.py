@@ -32,12 +32,16 @@ SHARED_COLUMNS = (
 
 @dataclass
 class Case:
-    """One thing to predict. ``inputs`` go to the preprocessing; a missing label is NaN."""
+    """One thing to predict. ``inputs`` go to the preprocessing; a missing label is NaN.
+
+    ``dicom_patient`` is set where the headers show one person under several of the manifest's ids.
+    """
 
     id: str
     rows: list[Row]
     inputs: dict[str, Any]
     labels: dict[str, Any] = field(default_factory=dict)
+    dicom_patient: str = ""
 
     @property
     def patient_id(self) -> str:

@@ -17,6 +17,9 @@ from .cohort import Case, Cohort
 from .mixups import Image, Mixup, one_patient, outlines_of_this_study, skipped_checks
 from .sources import Source
 
+# A PatientID that more of the manifest's patients share is a placeholder.
+MOST_IDS_OF_A_PATIENT = 5
+
 
 class FileCheck:
     """Notes on a case's rows what its files' headers show to be mixed up.
@@ -29,6 +32,7 @@ class FileCheck:
 
     def __init__(self, cohort: Cohort, cases: Sequence[Case], *, cached: bool = False) -> None:
         self.cohort, self.cases, self.cached = cohort, cases, cached
+        self._by_person: dict[str, list[Case]] = {}
 
     def __call__(self, case: Case) -> None:
         if case.faults:
@@ -38,6 +42,16 @@ class FileCheck:
         for mixup in (*(patients or outlines_of_this_study(images)), *self.cohort.mixups(case, images)):
             if mixup.check not in skipped:
                 rows[mixup.row].fault(str(mixup))
+        if "patient" not in skipped and (own := next((each.header for each in images if each.header.patient_id), None)):
+            self._by_person.setdefault(f"{own.patient_id} {own.sex} {own.birth_date}", []).append(case)
+
+    def link_patients(self) -> None:
+        """Once all cases are checked, give those of one person with several ids their ``dicom_patient``."""
+        most = min(MOST_IDS_OF_A_PATIENT, len({case.patient_id for case in self.cases}) // 2)
+        for person, cases in self._by_person.items():
+            if 1 < len({case.patient_id for case in cases}) <= most:
+                for case in cases:
+                    case.dicom_patient = person
 
     def images(self, case: Case) -> list[Image]:
         """A file that cannot be opened is left out here, and named when the case is read."""

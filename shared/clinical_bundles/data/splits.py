@@ -145,5 +145,6 @@ def _side(row: Row, column: str) -> Any:
 def _links(case: Case, digests: Mapping[str, str]) -> list[tuple[str, str]]:
     """What must not be on both sides: the person, each file, and the pixels under another name."""
     links = [("patient", name) for name in (case.patient_id, case.rows[0].text("patient_id")) if name]
+    links += [("patient, by the DICOM PatientID,", case.dicom_patient)] * bool(case.dicom_patient)
     links += [("image", f"{source.path.resolve()} {source.series_uid}") for source in case.sources()]
     return [*links, ("image content", digests[case.id])] if case.id in digests else links

@@ -83,6 +83,7 @@ class CheckedCohort:
         ordered = sorted(cases, key=Case.files)
         checked = progress(each_read(read, ordered, prefetch=cache), "Reading", len(cases), quiet=quiet)
         digests = {case.id: found for found, case in zip(checked, ordered, strict=True) if found}
+        check.link_patients()
         if splits := recipe.get("splits"):
             splits.note_faults(cases, digests)
         rows = sorted((row for case in cases for row in case.rows), key=lambda row: row.number)
