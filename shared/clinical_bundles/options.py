@@ -9,6 +9,7 @@ from .user_text import PATHS
 
 AT_LEAST = {
     "epochs": 1,
+    "tune_epochs": 0,
     "batch_size": 1,
     "val_interval": 1,
     "seed": 0,

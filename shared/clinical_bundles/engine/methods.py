@@ -22,4 +22,5 @@ def trained_how(run: RunFolder) -> str:
         end, _, score = str(recipe["best_epoch"]).partition("_")
         rule = f"{end} {ENDINGS.get(score, score.replace('_', ' '))}"
         kept = f"Epoch {record['best_epoch']} was kept, by the {rule} on {count} validation cases of other patients."
-    return f"It was trained {schedule_of(recipe)}. The training data was: {record['trained_on']}. {kept}"
+    first = " Before that, half of its pretrained encoder was tuned on the training cases." * ("tuned" in record)
+    return f"It was trained {schedule_of(recipe)}.{first} The training data was: {record['trained_on']}. {kept}"

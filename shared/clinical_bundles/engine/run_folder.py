@@ -59,7 +59,7 @@ class RunFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.weights = root / "models" / "model.pt"
-        self.checkpoint = root / "models" / "checkpoint.pt"
+        self.checkpoint, self.tuned = root / "models" / "checkpoint.pt", root / "models" / "tuned.pt"
         self._record, self._seen = root / "run.json", root / "models" / "seen.txt"
 
     def record(self) -> dict[str, Any]:
@@ -108,11 +108,12 @@ class RunFolder:
             yield
 
     def has_progress(self) -> bool:
-        return self.checkpoint.exists() or any(self.root.glob("pretraining/models/*.pt"))
+        return self.checkpoint.exists() or self.tuned.exists() or any(self.root.glob("pretraining/models/*.pt"))
 
     def finish(self) -> None:
         self.note(finished=True)
         self.checkpoint.unlink(missing_ok=True)
+        self.tuned.unlink(missing_ok=True)
 
     def save_weights(self, network: torch.nn.Module) -> None:
         save_tensors(self.weights, {name: value.cpu() for name, value in network.state_dict().items()})

@@ -17,7 +17,7 @@ from .metadata import describe_tensors
 from .model import Model
 from .pretraining import load_pretraining, pretrained_inside
 from .recipe import Recipe
-from .run_folder import RunFolder
+from .run_folder import RunFolder, load_tensors, save_tensors
 from .seen import Seen
 from .start import Start, started
 
@@ -93,7 +93,24 @@ def _prepare(recipe: Recipe, start: Start, earlier: RunFolder | None) -> tuple[M
         earlier.load_weights(model.network)
     if isinstance(model.network, BeginsTraining):
         model.network.begin_training([case.labels for case in cases], fresh=not earlier)
+    if not earlier and recipe.config["train"].get("tuning"):
+        _tune(model, start)
     return model, with_features(model, start.cohort.store, start.cohort.cases, quiet=start.quiet), trained_on
+
+
+def _tune(model: Model, start: Start) -> None:
+    """The recipe's ``train::tuning`` changes frozen weights before their features are cached. A resume keeps them."""
+
+    def once() -> None:
+        if not start.run.tuned.exists():
+            (dataset := model.recipe["train::dataset"]).fill(start.parts["train"], start.cohort.store)
+            if weights := model.recipe["train::tuning"](dataset, quiet=start.quiet):
+                save_tensors(start.run.tuned, weights)
+
+    ranks.by_writer(once)
+    if start.run.tuned.exists():
+        model.network.load_state_dict(load_tensors(start.run.tuned), strict=False)
+        ranks.by_writer(lambda: start.run.note(tuned=True))
 
 
 def _save(model: Model, start: Start) -> None:

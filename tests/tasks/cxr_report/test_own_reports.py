@@ -4,16 +4,18 @@
 
 import re
 import warnings
+from unittest.mock import patch
 
 import pytest
 import torch
 
 import clinical_bundles
-from clinical_bundles.engine import Recipe
+from clinical_bundles.engine import Recipe, RunFolder
+from clinical_bundles.engine.fitting import Fitting
 from clinical_bundles.errors import InputError
 from clinical_bundles.metrics import stated_findings
 from clinical_bundles.reporting import CaseView
-from clinical_bundles.tasks.cxr_report import Language, RadiographStudies, report_picture
+from clinical_bundles.tasks.cxr_report import Language, RadiographStudies, TuneEncoder, report_picture
 from clinical_bundles.tasks.cxr_report.text import common_words, draft_text, target_sentences
 from commands import SMALL, absolute_rows, cli, infer, metrics, read, train, write
 
@@ -152,6 +154,29 @@ def test_a_radiograph_encoder_of_the_dinov2_kind_loads_from_a_folder(manifests, 
     run = train("cxr_report", manifests["cxr_report"], tmp_path / "run", ["rad_dino"], **settings)
     encoder = clinical_bundles.load(run, device="cpu").model.network.image_encoder
     assert encoder.mean[0] == 0.5307 and torch.equal(encoder.model.embeddings.cls_token, source.embeddings.cls_token)
+
+
+def test_a_pretrained_encoder_is_tuned_once_and_a_resumed_run_keeps_that(manifests, tmp_path, monkeypatch):
+    from transformers import Dinov2Config, Dinov2Model
+
+    source = Dinov2Model(Dinov2Config(hidden_size=8, num_hidden_layers=2, num_attention_heads=2))
+    source.save_pretrained(tmp_path / "encoder")
+    settings = FROZEN | {"image_model": str(tmp_path / "encoder"), "image_size": 56, "epochs": 1, "tune_epochs": 8}
+
+    def trained(name):
+        return torch.load(train("cxr_report", manifests["cxr_report"], tmp_path / name, **settings) / "models/model.pt")
+
+    whole = trained("whole")
+    same = {
+        name: torch.equal(whole[f"image_encoder.model.{name}"], value) for name, value in source.state_dict().items()
+    }
+    assert same["encoder.layer.0.mlp.fc1.weight"] and not same["encoder.layer.1.mlp.fc1.weight"]
+    assert "encoder was tuned" in (tmp_path / "whole" / "eval" / "methods.txt").read_text()
+    with patch.object(Fitting, "fit", side_effect=SystemExit), pytest.raises(SystemExit):
+        trained("resumed")
+    monkeypatch.setattr(TuneEncoder, "__call__", None)
+    torch.testing.assert_close(trained("resumed"), whole, rtol=0, atol=0)
+    assert not RunFolder(tmp_path / "resumed").tuned.exists()
 
 
 @pytest.mark.slow

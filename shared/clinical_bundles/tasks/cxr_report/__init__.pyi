@@ -18,3 +18,4 @@ from .simulation import simulate_radiographs as simulate_radiographs
 from .tag_heads import PooledTagHead as PooledTagHead, ViewTagHead as ViewTagHead
 from .thresholds import TagThresholds as TagThresholds
 from .transforms import EncodeTexts as EncodeTexts, LoadViews as LoadViews, RandomPicture as RandomPicture
+from .tuning import TuneEncoder as TuneEncoder
